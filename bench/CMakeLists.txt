@@ -1,0 +1,14 @@
+find_package(benchmark REQUIRED)
+
+add_library(workloads STATIC workloads.cc)
+target_link_libraries(workloads PUBLIC opforge::opforge)
+
+add_executable(tour tour.cc)
+target_link_libraries(tour PRIVATE workloads)
+
+add_executable(bench bench.cc)
+target_link_libraries(bench PRIVATE workloads benchmark::benchmark)
+
+foreach(target IN ITEMS workloads tour bench)
+  opforge_compile_options(${target})
+endforeach()

@@ -1,0 +1,101 @@
+"""The matrix as files: GoogleTest suites, and for each op and dtype its cases and their bytes."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..catalogue.dtypes import DType
+from ..catalogue.model import Attr, Catalogue, Signature
+from ..diagnostics import Report
+from ..lower.ops import LoweredOp, lower_catalogue
+from ..output import render
+from .case import Case, Input
+from .numbers import Array, stored
+from .suites import BackwardSuite, ForwardSuite
+
+
+@dataclass
+class Suite:
+    name: str
+    layouts: dict[str, list[str]] = field(default_factory=dict)  # By dtype.
+
+
+class _Blob:
+    """The bytes of one file's tensors. Equal ones are stored once."""
+
+    def __init__(self) -> None:
+        self.offsets: dict[bytes, int] = {}
+        self.size = 0
+
+    def add(self, values: Array, dtype: DType) -> int:
+        content = stored(values, dtype)
+        if content not in self.offsets:
+            self.offsets[content] = self.size
+            self.size += len(content)
+        return self.offsets[content]
+
+
+def matrix_files(catalogue: Catalogue) -> Iterator[tuple[str, bytes]]:
+    """Paths and contents. The suites come last, and only if every op's cases could be made."""
+    report, suites = Report(), []
+    for lowered in lower_catalogue(catalogue):
+        with report.within(f"op '{lowered.name}'", lowered.op.at), np.errstate(all="ignore"):
+            for source in _sources(lowered, catalogue):
+                suites.append(Suite(source.signature.name))
+                for dtype in source.dtypes:
+                    yield from _case_files(suites[-1], source.signature, dtype, source.cases(dtype))
+    report.finish()
+    yield "suites.cc", render("suites.cc.j2", namespace=catalogue.namespace, suites=suites).encode()
+
+
+def _sources(lowered: LoweredOp, catalogue: Catalogue) -> list[ForwardSuite | BackwardSuite]:
+    forward = ForwardSuite(lowered.op, catalogue)
+    return [forward, *(BackwardSuite(forward, d.signature) for d in lowered.descriptors[1:])]
+
+
+def _case_files(suite: Suite, op: Signature, dtype: DType, cases: Iterable[Case]) -> Iterator[tuple[str, bytes]]:
+    blob = _Blob()
+    records = [_record(case, op, blob) for case in cases]
+    suite.layouts[dtype.name] = list(dict.fromkeys(name for record in records for name in record["layouts"]))
+    # JSON is YAML, and the standard library writes it far faster.
+    lines = (f"- {json.dumps(record, ensure_ascii=False)}\n" for record in records)
+    yield f"{op.name}/{dtype.name}.yaml", "".join(lines).encode(errors="replace")
+    yield f"{op.name}/{dtype.name}.bin", b"".join(blob.offsets)
+
+
+def _record(case: Case, op: Signature, blob: _Blob) -> dict[str, Any]:
+    outputs = [
+        listed and [
+            {"dtype": b.dtype.name, "shape": b.low.shape, "low": blob.add(b.low, b.dtype), "high": blob.add(b.high, b.dtype)}
+            for b in listed
+        ]
+        for listed in case.outputs
+    ]
+    return {
+        "name": case.name,
+        "layouts": case.layouts(),
+        "inputs": [[_input(tensor, blob) for tensor in listed] for listed in case.inputs],
+        "attrs": [_attr(attr, case.attrs[attr.name]) for attr in op.attrs],
+        "outputs": outputs,
+        **({"raises": case.raises, "message": case.message} if case.raises else {}),
+    }
+
+
+def _input(tensor: Input, blob: _Blob) -> dict[str, Any]:
+    values = tensor.values
+    distinct = values[tuple(slice(1) if step == 0 else slice(None) for step in values.strides)]
+    record = {"dtype": tensor.dtype.name, "shape": values.shape, "at": blob.add(distinct, tensor.dtype)}
+    return record | ({"distinct": distinct.shape} if distinct.size < values.size else {})
+
+
+def _attr(attr: Attr, value: Any) -> dict[str, Any] | None:
+    if value is None:
+        return None
+    if attr.type in ("float", "scalar") and isinstance(value, float):
+        return {"float": value.hex()}
+    if attr.type in ("float", "scalar", "int"):
+        return {"uint" if value >= 2**63 else "int": int(value)}
+    return {"ints" if attr.type == "axes" else attr.type: value.name if attr.type == "dtype" else value}

@@ -1,0 +1,171 @@
+"""The cases of an op and of its backward op, for one dtype."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..catalogue.dtypes import DType
+from ..catalogue.model import Catalogue, Op, Signature, TensorArg
+from ..diagnostics import CatalogueError
+from ..kernel.graph import in_order
+from ..kernel.program import backward_program, forward_program
+from ..rules.checks import condition_text
+from .calls import Call, first_false, primary_type, resolve_types, valid_calls, violating_call
+from .case import Case, Input
+from .draws import Range, draw
+from .examples import example_cases
+from .expected import Arrays, Bounds, Types, bounds, float64_outputs, forward_bounds
+from .gradients import derived_gradients, finite_differences
+from .numbers import Array, cast
+from .oracle import Estimate
+
+_SMALL = 64  # Elements, for finite differences.
+_MOST_DIFFERENCED = 16  # Calls per dtype.
+_DOMAINS: tuple[Range | None, ...] = (None, (0.15, 0.85), (1.25, 4))  # Tried until the op is finite.
+
+
+def _spread(calls: Sequence[Call], count: int) -> list[Call]:
+    return list(calls) if len(calls) <= count else [calls[i * len(calls) // count] for i in range(count)]
+
+
+class ForwardSuite:
+    def __init__(self, op: Op, catalogue: Catalogue) -> None:
+        self.op = op
+        self.signature: Signature = op
+        self.catalogue = catalogue
+        self.program = forward_program(op, catalogue) if op.body_kind == "kernel" else None
+        self.calls = valid_calls(op)
+        self.dtypes = catalogue.dtypes_of(primary_type(op))
+
+    def cases(self, dtype: DType) -> Iterator[Case]:
+        for call, style, types in self.typed_calls(dtype):
+            arrays = self.draw(call, style, types)
+            outputs = forward_bounds(self.op, self.program, call, types, arrays)
+            yield Case(f"{style} values, {call}", self.inputs(arrays, types), call.attrs, outputs)
+        yield from example_cases(self.op, dtype, self.catalogue)
+        for index, code in enumerate(self.op.require):
+            if call_or_none := violating_call(self.op, self.calls, index):
+                call = call_or_none
+                types = resolve_types(self.op, call, dtype, 0, self.catalogue)
+                if first_false(self.op, call, types) == index:
+                    inputs = self.inputs(self.draw(call, "plain", types), types)
+                    yield Case(str(call), inputs, call.attrs, (), "ValueError", condition_text(code))
+
+    def typed_calls(self, dtype: DType) -> Iterator[tuple[Call, str, Types]]:
+        for turn, (call, style) in enumerate(self._styled_calls()):
+            types = resolve_types(self.op, call, dtype, turn, self.catalogue)
+            if first_false(self.op, call, types) is None:
+                yield call, style, types
+
+    def _styled_calls(self) -> Iterator[tuple[Call, str]]:
+        yield from ((call, "plain") for call in self.calls)
+        middling = [call for call in self.calls if 300 < call.size < 10_000] or self.calls
+        styles = ["special", "wide", "repeated", *(["first", "middle", "last"] if self.op.over is not None else [])]
+        yield from ((call, style) for style in styles for call in _spread(middling, 5))
+        for attr in (attr for attr in self.op.attrs if attr.type == "dtype"):
+            for turn, other in enumerate(self.catalogue.dtypes.values()):
+                call = middling[turn % len(middling)].with_attr(attr.name, other)
+                yield from ((call, style) for style in ("plain", "wide"))
+
+    def draw(self, call: Call, style: str, types: Types, domain: Range | None = None) -> dict[str, list[Array]]:
+        """The style `repeated` is plain, with a stride of zero along the first or the last axis."""
+
+        def tensor(arg: TensorArg, item: int, shape: list[int]) -> Array:
+            dtype = types[arg.type]
+            limits = call.ranges.get(arg.name) or (domain if dtype.is_float else None)
+            own = shape
+            if style == "repeated" and shape:
+                own = [1, *shape[1:]] if arg is self.op.inputs[0] else [*shape[:-1], 1]
+            values = draw(style, own, dtype, limits, f"{arg.name} {item}")
+            return values if own == shape else np.broadcast_to(values, shape)
+
+        return {a.name: [tensor(a, i, s) for i, s in enumerate(call.shapes[a.name])] for a in self.op.inputs}
+
+    def inputs(self, arrays: Arrays, types: Types) -> list[list[Input]]:
+        return [[Input(types[arg.type], array) for array in arrays[arg.name]] for arg in self.op.inputs]
+
+
+class BackwardSuite:
+    def __init__(self, forward: ForwardSuite, signature: Signature) -> None:
+        self.forward = forward
+        self.op = op = forward.op
+        self.signature = signature
+        is_derived = forward.program is not None and None in op.gradients.values()
+        self.program = backward_program(op, signature, forward.catalogue) if is_derived else None
+        needs_floats = all(arg.type is primary_type(op) for arg in op.gradients)
+        self.dtypes = [dtype for dtype in forward.dtypes if dtype.is_float or not needs_floats]
+        nodes = in_order(forward.program.results.values()) if forward.program else []
+        # Such a gradient is meant to differ from the slope.
+        self.is_slope = all(node.op != "stop_gradient" for node in nodes)
+
+    def cases(self, dtype: DType) -> Iterator[Case]:
+        typed = [entry for entry in self.forward.typed_calls(dtype) if self._has_gradient(entry[2])]
+        if self.program is not None:
+            yield from (self._derived_case(*entry, turn) for turn, entry in enumerate(typed))
+        if not self.is_slope:
+            return
+        small = [entry for entry in typed if entry[1] == "plain" and entry[0].size <= 2 * _SMALL]
+        small = small or sorted(typed, key=lambda entry: entry[0].size)[:1]
+        chosen = _spread([call for call, _, _ in small], _MOST_DIFFERENCED)
+        cases = [self._differenced_case(call, types) for call, _, types in small if call in chosen]
+        if typed and not any(cases):
+            raise CatalogueError(self.op.at, "its test inputs give no finite values; add 'samples' with a 'range'")
+        yield from (case for case in cases if case)
+
+    def _has_gradient(self, types: Types) -> bool:
+        return any(types[arg.type].is_float for arg in self.op.gradients)
+
+    def _arguments(self, call: Call, style: str, types: Types, arrays: Arrays) -> tuple[dict[str, list[Array]], list[list[Input]]]:
+        """Adds the saved outputs and the arriving gradients to the forward inputs."""
+        op = self.op
+        outputs = dict(zip(op.outputs, float64_outputs(op, self.forward.program, call, types, arrays), strict=True))
+        inputs, extended = self.forward.inputs(arrays, types), {name: list(a) for name, a in arrays.items()}
+        for arg in self.signature.inputs[len(op.inputs) :]:
+            output = next(out for out in op.outputs if arg.name in (out.name, f"grad_{out.name}"))
+            dtype = types[output.type]
+            if arg.name == output.name:
+                extended[arg.name] = [cast(array, dtype) for array in outputs[output]]
+            else:
+                dtype = dtype if dtype.is_float else self.forward.catalogue.dtypes["float32"]
+                kind = "wide" if style == "wide" else "plain"
+                extended[arg.name] = [draw(kind, a.shape, dtype, None, f"{arg.name} {i}") for i, a in enumerate(outputs[output])]
+            inputs.append([Input(dtype, array) for array in extended[arg.name]])
+        return extended, inputs
+
+    def _outputs(self, gradients: dict[TensorArg, list[Estimate]], types: Types) -> list[list[Bounds] | None]:
+        return [
+            [bounds(estimate, types[arg.type].compute, types[arg.type]) for estimate in gradients[arg]] if arg in gradients else None
+            for arg in self.op.gradients
+        ]
+
+    def _derived_case(self, call: Call, style: str, types: Types, turn: int) -> Case:
+        assert self.program is not None
+        arrays, inputs = self._arguments(call, style, types, self.forward.draw(call, style, types))
+        gradients = derived_gradients(self.program, call, types, arrays)
+        if turn % 5 == 0 and len(gradients) > 1:  # A caller may want only some of them.
+            del gradients[list(gradients)[turn % len(gradients)]]
+        outputs = self._outputs({arg: [estimate] for arg, estimate in gradients.items()}, types)
+        return Case(f"{style} values, {call}", inputs, call.attrs, outputs)
+
+    def _differenced_case(self, call: Call, types: Types) -> Case | None:
+        op = self.op
+
+        def function(arrays: Arrays) -> list[list[Array]]:
+            outputs = float64_outputs(op, self.forward.program, call, types, arrays)
+            return [[cast(a, types[arg.type].compute) if not types[arg.type].is_float else a for a in listed]
+                    for arg, listed in zip(op.outputs, outputs, strict=True)]
+
+        draws = (self.forward.draw(call, "plain", types, domain) for domain in _DOMAINS)
+        finite = next((d for d in draws if all(np.isfinite(a).all() for out in function(d) for a in out)), None)
+        if finite is None:
+            return None
+        arrays, inputs = self._arguments(call, "plain", types, finite)
+        derived = derived_gradients(self.program, call, types, arrays) if self.program else {}
+        # What is not one fused kernel may round its terms to the dtype.
+        precision = {a: 0 if a in derived else 4 * types[a.type].floats.eps for a in op.gradients if types[a.type].is_float}
+        arriving = [arrays[f"grad_{arg.name}"] for arg in op.outputs]
+        gradients = finite_differences(op, function, finite, arriving, precision)
+        for arg, rounding in derived.items():
+            gradients[arg] = [replace(slope, error=slope.error + rounding.error) for slope in gradients[arg]]
+        return Case(f"finite differences, {call}", inputs, call.attrs, self._outputs(gradients, types))

@@ -1,0 +1,1 @@
+"""Reads a catalogue file into an immutable, checked model."""

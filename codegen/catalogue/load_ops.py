@@ -1,0 +1,115 @@
+"""One entry of the `ops` section. Its expressions are parsed here, and typed when it is lowered."""
+
+from collections.abc import Mapping
+
+from ..diagnostics import unknown, unsupported
+from .load_attrs import load_attr
+from .load_tests import load_example, load_sample
+from .load_types import Types
+from .model import Attr, Catalogue, Op, Signature, TensorArg
+from .source import Code, Value
+
+_BODIES = ("kernel", "move", "compose", "native")
+_KEYS = (
+    *("doc", "inputs", "outputs", "attrs", "types", "require", "shape", "over"),
+    *_BODIES,
+    *("updates", "grad", "reference", "samples", "examples"),
+)
+_RESERVED = ("out", "device", "stream", "grad", "raises")
+
+
+def load_op(key: Value, entry: Value, catalogue: Catalogue) -> Op:
+    fields = entry.fields(_KEYS, required=("outputs",))
+    absent = Value(None, key.at)
+    for name in ("compose", "native", "updates"):
+        if name in fields:
+            raise unsupported(fields[name].at, f"'{name}'")
+    bodies = [name for name in _BODIES if name in fields]
+    if len(bodies) != 1:
+        raise key.error("an op has exactly one body: 'kernel' or 'move'")
+    signature = _signature(key, fields, catalogue)
+    if "shape" not in fields and bodies == ["kernel"]:
+        raise key.error("the key 'shape' is missing")
+
+    def listed(name: str) -> list[Value]:
+        return [] if fields.get(name, absent).data is None else fields[name].sequence()
+
+    return Op(
+        **vars(signature),
+        at=key.at,
+        require=tuple(map(Code.parse, listed("require"))),
+        shapes=_shapes(fields["shape"], signature) if "shape" in fields else {},
+        over=_over(fields["over"], signature) if "over" in fields else None,
+        body_kind=bodies[0],
+        body=Code.parse(fields[bodies[0]]),
+        gradients=_gradients(fields.get("grad", absent), signature, catalogue),
+        reference=Code.parse(fields["reference"]) if "reference" in fields else None,
+        samples=tuple(load_sample(s, signature, catalogue.dtypes) for s in listed("samples")),
+        examples=tuple(load_example(e, signature, catalogue.dtypes) for e in listed("examples")),
+    )
+
+
+def _signature(key: Value, fields: Mapping[str, Value], catalogue: Catalogue) -> Signature:
+    absent = Value(None, key.at)
+    sections = {name: fields.get(name, absent).items() for name in ("inputs", "attrs", "outputs")}
+    _check_names([name for section in sections.values() for name, _ in section])
+    if not sections["inputs"]:
+        raise unsupported(key.at, "an op without tensor inputs")
+    if not sections["outputs"]:
+        raise fields["outputs"].error("an op has one output at least")
+    attrs = tuple(load_attr(name.data, entry, catalogue.dtypes) for name, entry in sections["attrs"])
+    types = Types(fields.get("types", absent), attrs, catalogue)
+    inputs = tuple(types.tensor(*entry, is_input=True) for entry in sections["inputs"])
+    outputs = tuple(types.tensor(*entry, is_input=False) for entry in sections["outputs"])
+    doc = " ".join(fields["doc"].string().split()) if "doc" in fields else ""
+    return Signature(key.name(), catalogue.namespace, doc, inputs, attrs, outputs, types.finish(inputs))
+
+
+def _check_names(names: list[Value]) -> None:
+    seen = set()
+    for name in names:
+        if name.name() in _RESERVED:
+            raise name.error(f"the name '{name.data}' is reserved")
+        if name.data in seen:
+            raise name.error(f"two arguments have the name '{name.data}'")
+        seen.add(name.data)
+
+
+def _shapes(entry: Value, op: Signature) -> dict[str, Code]:
+    names = [arg.name for arg in op.outputs]
+    if isinstance(entry.data, dict):
+        return {name: Code.parse(rule) for name, rule in entry.fields(names, names).items()}
+    return dict.fromkeys(names, Code.parse(entry))
+
+
+def _over(entry: Value, op: Signature) -> Attr | int | str:
+    if entry.data == "all":
+        return "all"
+    if not isinstance(entry.data, str):
+        if abs(entry.integer()) >= 2**31:
+            raise entry.error(f"there is no axis {entry.data}")
+        return entry.integer()
+    attrs = {attr.name: attr for attr in op.attrs if attr.type in ("int", "ints", "axes")}
+    if entry.data not in attrs:
+        raise entry.error(unknown("axis attribute", entry.data, [*attrs, "all"]))
+    return attrs[entry.data]
+
+
+def _gradients(entry: Value, op: Signature, catalogue: Catalogue) -> dict[TensorArg, Code | None]:
+    floats = [a for a in op.inputs if any(d.is_float for d in catalogue.dtypes_of(a.type))]
+    if not isinstance(entry.data, dict):
+        if entry.data is None or entry.word("gradient", ("auto", "none")) == "none":
+            return {}
+        if not floats:
+            raise entry.error("no input can be a float, so there is no gradient")
+        return dict.fromkeys(floats)
+    given = entry.fields([arg.name for arg in op.inputs])
+    gradients = {}
+    for arg in (arg for arg in op.inputs if arg.name in given):
+        rule = given[arg.name]
+        if rule.data == "none":
+            continue
+        if arg not in floats:
+            raise rule.error(f"{arg.name} is never a float, so it has no gradient")
+        gradients[arg] = None if rule.data == "auto" else Code.parse(rule)
+    return gradients

@@ -1,0 +1,73 @@
+"""An op's `samples` and `examples`."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+from .dtypes import DType
+from .load_attrs import attr_value, number
+from .model import Example, Sample, SampleInput, Signature, TensorArg
+from .source import Code, Value
+
+_ERRORS = ("ValueError", "TypeError", "IndexError", "MemoryError")
+_SIZE_SYNTAX = (ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Load)
+
+
+def load_sample(entry: Value, op: Signature, dtypes: Mapping[str, DType]) -> Sample:
+    needed = [arg.name for arg in op.inputs]
+    needed += [a.name for a in op.attrs if not a.has_default and a.type not in ("word", "dtype")]
+    fields = entry.fields([arg.name for arg in (*op.inputs, *op.attrs)], required=needed)
+    inputs = {arg.name: _sample_input(arg, fields[arg.name]) for arg in op.inputs}
+    return Sample(inputs, _attrs(fields, op, dtypes))
+
+
+def load_example(entry: Value, op: Signature, dtypes: Mapping[str, DType]) -> Example:
+    names = [arg.name for arg in (*op.inputs, *op.attrs, *op.outputs)]
+    fields = entry.fields([*names, "raises"])
+    raises = fields["raises"].word("error", _ERRORS) if "raises" in fields else None
+    tensors = op.inputs if raises else op.inputs + op.outputs
+    needed = [arg.name for arg in tensors] + [a.name for a in op.attrs if not a.has_default]
+    entry.fields(fields, required=needed)
+    for arg in tensors:
+        for tensor in fields[arg.name].sequence() if arg.is_list else [fields[arg.name]]:
+            _literal_shape(tensor)
+    values = {arg.name: fields[arg.name].plain() for arg in tensors}
+    return Example(entry.at, values, _attrs(fields, op, dtypes), raises)
+
+
+def _attrs(fields: Mapping[str, Value], op: Signature, dtypes: Mapping[str, DType]) -> dict[str, Any]:
+    return {a.name: attr_value(a, fields[a.name], dtypes) for a in op.attrs if a.name in fields}
+
+
+def _literal_shape(value: Value) -> list[int]:
+    if not isinstance(value.data, list):
+        number(value)
+        return []
+    shapes = [_literal_shape(item) for item in value.data]
+    if any(shape != shapes[0] for shape in shapes):
+        raise value.error("the rows of this tensor differ in shape")
+    return [len(shapes), *(shapes[0] if shapes else [])]
+
+
+def _sample_input(arg: TensorArg, entry: Value) -> SampleInput:
+    bounds = None
+    if isinstance(entry.data, dict):
+        fields = entry.fields(("shape", "range"), required=("shape",))
+        if "range" in fields:
+            ends = [number(end) for end in fields["range"].sequence()]
+            if len(ends) != 2 or not -float("inf") < ends[0] <= ends[1] < float("inf"):
+                raise fields["range"].error("expected finite bounds, [low, high]")
+            bounds = (ends[0], ends[1])
+        entry = fields["shape"]
+    shapes = entry.sequence() if arg.is_list else [entry]
+    return SampleInput(tuple(tuple(map(_size, shape.sequence())) for shape in shapes), bounds)
+
+
+def _size(value: Value) -> Code:
+    code = Code.parse(Value(str(value.plain()), value.at))
+    for node in ast.walk(code.expression):
+        is_n = isinstance(node, ast.Name) and node.id == "n"
+        is_count = isinstance(node, ast.Constant) and type(node.value) is int
+        if not (is_n or is_count or isinstance(node, _SIZE_SYNTAX)):
+            raise value.error("a size is made of n, whole numbers, +, - and *")
+    return code

@@ -1,0 +1,226 @@
+"""YAML values that remember where they were written."""
+
+import ast
+import keyword
+import re
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.reader import ReaderError
+
+from ..diagnostics import CatalogueError, Location, unknown
+from ..limits import MAX_YAML_VALUES
+
+_TAG = "tag:yaml.org,2002:"
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """`data` is a scalar, a list of Values, or a dict from each key to (key, value) Values."""
+
+    data: Any
+    at: Location
+    size: int = 1
+
+    def error(self, cause: str) -> CatalogueError:
+        return CatalogueError(self.at, cause)
+
+    def expected(self, what: str) -> CatalogueError:
+        nested = {dict: "a mapping", list: "a list", type(None): "nothing"}
+        return self.error(f"expected {what}, not {nested.get(type(self.data), repr(self.data))}")
+
+    def plain(self) -> Any:
+        if isinstance(self.data, dict):
+            return {key: value.plain() for key, (_, value) in self.data.items()}
+        return [item.plain() for item in self.data] if isinstance(self.data, list) else self.data
+
+    def items(self) -> list[tuple["Value", "Value"]]:
+        if self.data is None:
+            return []
+        if not isinstance(self.data, dict):
+            raise self.expected("a mapping")
+        return list(self.data.values())
+
+    def fields(self, allowed: Collection[str], required: Collection[str] = ()) -> dict[str, "Value"]:
+        found = {}
+        for key, value in self.items():
+            if key.data not in allowed:
+                raise key.error(unknown("key", str(key.data), allowed))
+            found[key.data] = value
+        for name in required:
+            if name not in found:
+                raise self.error(f"the key '{name}' is missing")
+        return found
+
+    def sequence(self) -> list["Value"]:
+        if not isinstance(self.data, list):
+            raise self.expected("a list")
+        return self.data
+
+    def string(self) -> str:
+        if not isinstance(self.data, str):
+            raise self.expected("text")
+        return self.data
+
+    def integer(self) -> int:
+        if type(self.data) is not int:
+            raise self.expected("an integer")
+        return self.data
+
+    def boolean(self) -> bool:
+        if not isinstance(self.data, bool):
+            raise self.expected("true or false")
+        return self.data
+
+    def word(self, what: str, words: Collection[str]) -> str:
+        if self.string() not in words:
+            raise self.error(f"{unknown(what, self.data, words)} (one of {', '.join(words)})")
+        return self.string()
+
+    def name(self) -> str:
+        if not is_name(self.data):
+            raise self.error(
+                f"{self.plain()!r} is not a valid name: use letters, digits and single underscores, "
+                "start with a letter, and avoid Python's keywords"
+            )
+        return self.string()
+
+
+def is_name(text: object) -> bool:
+    pattern = r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*"
+    return isinstance(text, str) and bool(re.fullmatch(pattern, text)) and not keyword.iskeyword(text)
+
+
+@dataclass(frozen=True, eq=False)
+class Code:
+    """A piece of Python syntax in a catalogue."""
+
+    text: str
+    at: Location
+    statements: tuple[ast.stmt, ...]
+
+    @staticmethod
+    def parse(value: Value) -> "Code":
+        if not isinstance(value.data, str):
+            raise value.expected("an expression (in quotes, if it starts with [ or is a number)")
+        text = value.data.strip()
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return Code(text, value.at, tuple(ast.parse(text).body))
+        except SyntaxError as error:
+            lines = text.split("\n")[: error.lineno or 1]
+            before = "".join(lines[:-1]) + lines[-1][: (error.offset or 1) - 1]
+            raise CatalogueError(_after(value.at, before), f"syntax: {error.msg}") from None
+        except (ValueError, MemoryError):
+            raise value.error("the expression cannot be parsed") from None
+
+    @property
+    def expression(self) -> ast.expr:
+        if len(self.statements) != 1 or not isinstance(self.statements[0], ast.Expr):
+            raise CatalogueError(self.at, "expected one expression")
+        return self.statements[0].value
+
+    def assignments(self) -> list[tuple[ast.Name, ast.expr]]:
+        pairs = []
+        for statement in self.statements:
+            match statement:
+                case ast.Assign(targets=[ast.Name() as target], value=value):
+                    pairs.append((target, value))
+                case _:
+                    raise self.error(statement, "expected an assignment: name = expression")
+        return pairs
+
+    def locate(self, node: ast.expr | ast.stmt) -> Location:
+        lines = self.text.split("\n")[: node.lineno]
+        return _after(self.at, "".join(lines[:-1]) + lines[-1].encode()[: node.col_offset].decode())
+
+    def error(self, node: ast.expr | ast.stmt, cause: str) -> CatalogueError:
+        return CatalogueError(self.locate(node), cause)
+
+
+def _after(scalar: Location, before: str) -> Location:
+    """Where a scalar's text continues after `before`. YAML folds and indents only white space."""
+    opening = re.compile(r"(&\S+\s+)?([|>].*\n|[\"'])?").match(scalar.text, scalar.index)
+    printed = re.compile(r"\S").finditer(scalar.text, opening.end() if opening else scalar.index)
+    skip = len("".join(before.split()))
+    index = next((found.start() for i, found in enumerate(printed) if i == skip), scalar.index)
+    return Location(scalar.path, scalar.text, index)
+
+
+class _Converter:
+    def __init__(self, path: str, yaml: YAML) -> None:
+        self.path = path
+        self.yaml = yaml
+        self.done: dict[int, Value | None] = {}
+
+    def convert(self, node: Node) -> Value:
+        at = Location(self.path, node.start_mark.buffer, node.start_mark.pointer)
+        if id(node) not in self.done:
+            self.done[id(node)] = None
+            self.done[id(node)] = self._fresh(node, at)
+        value = self.done[id(node)]
+        if value is None:
+            raise CatalogueError(at, "an alias refers to the value that holds it")
+        if value.size > MAX_YAML_VALUES:
+            raise CatalogueError(at, f"with its aliases, this exceeds {MAX_YAML_VALUES} values")
+        return value
+
+    def _fresh(self, node: Node, at: Location) -> Value:
+        if isinstance(node, ScalarNode):
+            return Value(self._scalar(node, at), at)
+        if isinstance(node, MappingNode):
+            entries = self._mapping(node)
+            return Value(entries, at, 1 + sum(value.size for _, value in entries.values()))
+        items = [self.convert(item) for item in node.value]
+        return Value(items, at, 1 + sum(item.size for item in items))
+
+    def _scalar(self, node: ScalarNode, at: Location) -> Any:
+        if node.tag not in {_TAG + name for name in ("bool", "int", "float", "null")}:
+            return node.value
+        try:
+            return self.yaml.constructor.construct_object(node)
+        except (ValueError, KeyError, IndexError):
+            raise CatalogueError(at, f"cannot read {node.value!r}") from None
+
+    def _mapping(self, node: MappingNode) -> dict[Any, tuple[Value, Value]]:
+        merged: dict[Any, tuple[Value, Value]] = {}
+        own: dict[Any, tuple[Value, Value]] = {}
+        for key_node, value_node in node.value:
+            key, value = self.convert(key_node), self.convert(value_node)
+            if key_node.tag == _TAG + "merge":
+                for part in value.data if isinstance(value.data, list) else [value]:
+                    for entry in part.items():
+                        merged.setdefault(entry[0].data, entry)
+            elif isinstance(key.data, dict | list):
+                raise key.expected("a name")
+            elif key.data in own:
+                raise key.error(f"the key '{key.data}' appears twice")
+            else:
+                own[key.data] = (key, value)
+        return merged | own
+
+
+def read_yaml(path: Path) -> Value:
+    yaml = YAML(typ="safe", pure=True)
+    start = Location(str(path))
+    try:
+        root = yaml.compose(path.read_bytes())
+        return Value(None, start) if root is None else _Converter(str(path), yaml).convert(root)
+    except OSError as error:
+        raise CatalogueError(start, f"cannot read the file: {error.strerror}") from None
+    except ReaderError as error:
+        cause = f"the file is not valid UTF-8 text: {error.reason} at offset {error.position}"
+        raise CatalogueError(start, cause) from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = ", ".join(part for part in (error.context, error.problem) if part)
+        at = Location(str(path), mark.buffer, mark.pointer)
+        raise CatalogueError(at, f"YAML: {cause}") from None
+    except RecursionError:
+        raise CatalogueError(start, "the file is nested too deeply") from None

@@ -1,0 +1,111 @@
+"""Reverse-mode differentiation of a kernel's graph."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..catalogue.model import Catalogue, Op, TensorArg, TypeVariable
+from ..catalogue.source import Code, Value
+from ..diagnostics import Location
+from ..rules.types import type_variable_cxx
+from .functions import FUNCTIONS, REDUCTIONS
+from .graph import Graph, Host, Level, Node, in_order
+from .parser import Parser
+
+
+@dataclass(frozen=True)
+class Term:
+    """
+    A contribution to a gradient, which counts only where `mask` holds. The mask travels down to
+    the input and is applied last, so an untaken branch's NaN is dropped, not multiplied by zero.
+    """
+
+    value: Node
+    mask: Node | None = None
+
+
+@functools.cache
+def _formula(text: str) -> Code:
+    return Code.parse(Value(text, Location("derivative")))
+
+
+class Differentiator:
+    def __init__(self, graph: Graph, op: Op, catalogue: Catalogue) -> None:
+        self.graph = graph
+        self.op = op
+        self.catalogue = catalogue
+
+    def gradients(self, seeds: Sequence[tuple[TensorArg, Node, Node]], inputs: Sequence[TensorArg]) -> list[Node]:
+        """Each seed is an output, its value, and the gradient that arrives at it."""
+        terms: defaultdict[Node, list[Term]] = defaultdict(list)
+        for output, value, gradient in seeds:
+            terms[value] += self._if_float(output.type, Term(gradient))
+        order = in_order(value for _, value, _ in seeds)
+        varies = {self.graph.input(arg) for arg in inputs}
+        for node in order:
+            if not varies.isdisjoint(node.args):
+                varies.add(node)
+        for node in reversed(order):
+            if node.args and node in varies and terms[node]:
+                self.graph.at = node.at
+                for arg, term in self._pass_down(node, self._merge(terms[node]), varies):
+                    terms[arg].append(self._to_level(term, node, arg))
+        return [self._total(terms[self.graph.input(arg)]) for arg in inputs]
+
+    def _pass_down(self, node: Node, term: Term, varies: set[Node]) -> Iterator[tuple[Node, Term]]:
+        if node.op == "where":
+            condition, yes, no = node.args
+            yield yes, self._masked(term, condition)
+            yield no, self._masked(term, self.graph.make("logical_not", condition))
+        elif node.op == "cast":
+            yield from ((node.args[0], passed) for passed in self._if_float(node.value, term))
+        else:
+            formulas = [REDUCTIONS[node.op]] if node.is_reduction else FUNCTIONS[node.op].derivatives
+            names = {"g": term.value, "y": node} | dict(zip("abc", node.args, strict=False))
+            for arg, formula in zip(node.args, formulas, strict=True):
+                if formula is not None and arg in varies:
+                    yield arg, Term(self._evaluate(formula, names), term.mask)
+
+    def _evaluate(self, formula: str, names: Mapping[str, Node]) -> Node:
+        code = _formula(formula)
+        return Parser(self.graph, self.op, self.catalogue, code, names).parse(code.expression)
+
+    def _if_float(self, variable: TypeVariable, term: Term) -> list[Term]:
+        """No gradient passes through a value that is not a float."""
+        if variable.fixed is not None:
+            return [term] if variable.fixed.is_float else []
+        if not variable.is_derived and all(d.is_float for d in self.catalogue.dtypes_of(variable)):
+            return [term]
+        code = f"{type_variable_cxx(variable, self.op)}.is_float()"
+        flag = self.graph.make("host", value=Host("bool", code, f"__is_float__({variable.name!r})"))
+        return [self._masked(term, flag)]
+
+    def _to_level(self, term: Term, user: Node, arg: Node) -> Term:
+        """A reduced value that every element uses gets the sum of their contributions."""
+        if arg.level != Level.REDUCED or not (user.level == Level.FULL or user.is_reduction):
+            return term
+        mask = term.mask
+        if mask is not None and mask.level == Level.FULL:
+            mask = self._evaluate("any(a)", {"a": mask})
+        return Term(self.graph.make("sum", self._total([term])), mask)
+
+    def _masked(self, term: Term, mask: Node) -> Term:
+        if term.mask is None or term.mask is mask:
+            return Term(term.value, mask)
+        return Term(term.value, self.graph.make("logical_and", term.mask, mask))
+
+    def _merge(self, terms: Sequence[Term]) -> Term:
+        masks = list(dict.fromkeys(term.mask for term in terms))
+        if len(masks) == 1:
+            return Term(self._join("add", [term.value for term in terms]), masks[0])
+        real = [mask for mask in masks if mask is not None]
+        return Term(self._total(terms), self._join("logical_or", real) if real == masks else None)
+
+    def _total(self, terms: Sequence[Term]) -> Node:
+        zero = self.graph.literal(0.0)
+        values = [t.value if t.mask is None else self.graph.make("where", t.mask, t.value, zero) for t in terms]
+        return self._join("add", values) if values else zero
+
+    def _join(self, op: str, nodes: Sequence[Node]) -> Node:
+        return functools.reduce(lambda a, b: self.graph.make(op, a, b), nodes)

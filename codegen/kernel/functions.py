@@ -1,0 +1,108 @@
+"""The element-wise functions of the kernel language. runtime/opforge/kernels/math.h has their code."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Function:
+    """
+    `takes` is any, number (not bool), float (others are converted), bits (not float), integer,
+    or bool (others are compared with zero). `derivatives` has one formula per argument a, b, c,
+    in the kernel language, with g for the arriving gradient and y for the result; None is zero.
+    `ulps` bounds a float result's error on every backend, in units of the last place.
+    """
+
+    takes: str
+    derivatives: tuple[str | None, ...]
+    ulps: float = 0
+    is_predicate: bool = False
+    ulps_of_at_least: float = 0  # For a result that cancels: errors count as if it were this large.
+
+    @property
+    def arity(self) -> int:
+        return len(self.derivatives)
+
+
+def _predicate(takes: str, arity: int) -> Function:
+    return Function(takes, (None,) * arity, is_predicate=True)
+
+
+def _winner(own: str, sign: str, other: str) -> str:
+    return f"where(a == b, g * 0.5, where({own} {sign} {other} or isnan({own}), g, 0))"
+
+
+_ROUNDED = 0.5
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+
+FUNCTIONS: dict[str, Function] = {
+    "add": Function("any", ("g", "g"), _ROUNDED),
+    "subtract": Function("number", ("g", "-g"), _ROUNDED),
+    "multiply": Function("any", ("g * b", "g * a"), _ROUNDED),
+    "divide": Function("float", ("g / b", "-g * y / b"), _ROUNDED),
+    "floor_divide": Function("number", (None, None), 2),
+    "remainder": Function("number", ("g", "-g * (a // b)"), _ROUNDED),
+    "fmod": Function("float", ("g", "-g * trunc(a / b)")),
+    "fma": Function("float", ("g * b", "g * a", "g"), _ROUNDED),
+    "negative": Function("number", ("-g",)),
+    "abs": Function("number", ("g * sign(a)",)),
+    "sign": Function("number", (None,)),
+    "square": Function("number", ("g * 2 * a",), _ROUNDED),
+    "reciprocal": Function("float", ("-g * y * y",), _ROUNDED),
+    "maximum": Function("any", (_winner("a", ">", "b"), _winner("b", ">", "a"))),
+    "minimum": Function("any", (_winner("a", "<", "b"), _winner("b", "<", "a"))),
+    "copysign": Function("float", ("g * sign(a) * copysign(1, b)", None)),
+    "stop_gradient": Function("any", (None,)),
+    **{name: Function("number", (None,)) for name in ("floor", "ceil", "trunc", "round")},
+    **{name: _predicate("any", 2) for name in _COMPARISONS},
+    **{name: _predicate("any", 1) for name in ("isnan", "isinf", "isfinite")},
+    "signbit": _predicate("float", 1),
+    **{f"logical_{name}": _predicate("bool", 2) for name in ("and", "or", "xor")},
+    "logical_not": _predicate("bool", 1),
+    **{f"bitwise_{name}": Function("bits", (None, None)) for name in ("and", "or", "xor")},
+    "bitwise_invert": Function("bits", (None,)),
+    "bitwise_left_shift": Function("integer", (None, None)),
+    "bitwise_right_shift": Function("integer", (None, None)),
+    "sqrt": Function("float", ("g * 0.5 / y",), _ROUNDED),
+    "rsqrt": Function("float", ("g * -0.5 * y / a",), 1.5),
+    "pow": Function(
+        "number",
+        ("where(b == 0, 0, g * b * a ** (b - 1))", "where(a == 0 and b >= 0, 0, g * y * log(a))"),
+        4,
+    ),
+    "exp": Function("float", ("g * y",), 2),
+    "expm1": Function("float", ("g * exp(a)",), 1),
+    "log": Function("float", ("g / a",), 1),
+    "log1p": Function("float", ("g / (1 + a)",), 1),
+    "log2": Function("float", ("g / a * (1 / log(2))",), 1),
+    "log10": Function("float", ("g / a * (1 / log(10))",), 2),
+    "logaddexp": Function("float", ("g * sigmoid(a - b)", "g * sigmoid(b - a)"), 4, ulps_of_at_least=1),
+    "sin": Function("float", ("g * cos(a)",), 2),
+    "cos": Function("float", ("-g * sin(a)",), 2),
+    "tan": Function("float", ("g * (1 + y * y)",), 4),
+    "asin": Function("float", ("g * rsqrt((1 - a) * (1 + a))",), 2),
+    "acos": Function("float", ("-g * rsqrt((1 - a) * (1 + a))",), 2),
+    "atan": Function("float", ("g / (1 + a * a)",), 2),
+    "atan2": Function("float", ("g * b / hypot(a, b) / hypot(a, b)", "-g * a / hypot(a, b) / hypot(a, b)"), 3),
+    "hypot": Function("float", ("g * (a / y)", "g * (b / y)"), 3),
+    "sinh": Function("float", ("g * cosh(a)",), 3),
+    "cosh": Function("float", ("g * sinh(a)",), 2),
+    "tanh": Function("float", ("g * (1 - y * y)",), 2),
+    "asinh": Function("float", ("g / hypot(a, 1)",), 3),
+    "acosh": Function("float", ("g * rsqrt(a - 1) * rsqrt(a + 1)",), 4),
+    "atanh": Function("float", ("g / ((1 - a) * (1 + a))",), 3),
+    "erf": Function("float", ("g * (2 / sqrt(pi)) * exp(-a * a)",), 2),
+    # Not y * (1 - y), which cancels to zero for large a.
+    "sigmoid": Function("float", ("g * y * sigmoid(-a)",), 4),
+    "softplus": Function("float", ("g * sigmoid(a)",), 4),
+}
+
+_TIE = "where(a == y or isnan(a), g / sum(a == y or isnan(a)), 0)"
+_OTHERS = "prod(where(a == 0, 1, a))"
+
+# The primitive reductions, with their derivatives.
+REDUCTIONS = {
+    "sum": "g",
+    "prod": f"g * where(sum(a == 0) == (a == 0), where(a == 0, {_OTHERS}, {_OTHERS} / a), 0)",
+    "max": _TIE,
+    "min": _TIE,
+}

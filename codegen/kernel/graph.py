@@ -1,0 +1,107 @@
+"""A kernel as a graph of expressions, before its types are known."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from ..catalogue.model import TensorArg
+from ..diagnostics import Location
+from .functions import REDUCTIONS
+
+
+class Level(IntEnum):
+    """Over what a value varies."""
+
+    CONSTANT = 0
+    REDUCED = 1  # Over the axes that the reductions keep.
+    FULL = 2
+
+
+@dataclass(frozen=True)
+class Host:
+    """A value that the host knows before the kernel starts."""
+
+    kind: str  # bool, int, float or scalar.
+    cxx: str
+    python: str  # The same, for the tests.
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """
+    `op` is a function, a reduction, or one of these, with its `value`:
+    input (TensorArg), literal (a number), host (Host), cast (TypeVariable), where (None).
+    """
+
+    op: str
+    args: tuple["Node", ...]
+    value: Any
+    level: Level
+    is_uniform: bool  # Computed once per call, on the host, in 64 bits.
+    at: Location
+
+    @property
+    def is_reduction(self) -> bool:
+        return self.op in REDUCTIONS
+
+
+class Graph:
+    """Makes nodes, and returns the same one for the same expression."""
+
+    def __init__(self, at: Location) -> None:
+        self.at = at  # Where the nodes made next are said to come from.
+        self._nodes: dict[object, Node] = {}
+
+    def input(self, arg: TensorArg, level: Level = Level.FULL) -> Node:
+        return self._intern(Node("input", (), arg, level, False, self.at))
+
+    def literal(self, value: bool | int | float) -> Node:
+        return self.make("literal", value=value)
+
+    def make(self, op: str, *args: Node, value: Any = None) -> Node:
+        simpler = self._simplify(op, args)
+        if simpler is not None:
+            return simpler
+        level = max((arg.level for arg in args), default=Level.CONSTANT)
+        is_uniform = op != "cast" and all(arg.is_uniform for arg in args)
+        if op in REDUCTIONS:
+            level, is_uniform = Level.REDUCED, False
+        return self._intern(Node(op, args, value, level, is_uniform, self.at))
+
+    def _intern(self, node: Node) -> Node:
+        # A literal goes by its text: 1, 1.0 and True are equal in Python, as are both zeros.
+        value = repr(node.value) if node.op == "literal" else node.value
+        return self._nodes.setdefault((node.op, node.args, value), node)
+
+    def _simplify(self, op: str, args: tuple[Node, ...]) -> Node | None:
+        """Only as far as it takes to keep `x ** 2`, and its derivative, from calling pow."""
+        known = [arg.value if arg.op == "literal" else None for arg in args]
+        match op, known:
+            case "negative", [int() | float() as a] if not isinstance(a, bool) and abs(a) <= 2**63:
+                return self.literal(-a)
+            case "subtract", [int() as a, 1] if a > 0 and type(known[1]) is int:
+                return self.literal(a - 1)
+            case "equal", [int() as a, int() as b]:
+                return self.literal(a == b)
+            case "pow", [None, int() as b] if 1 <= b <= 3:
+                square = args[0] if b == 1 else self.make("square", args[0])
+                return self.make("multiply", square, args[0]) if b == 3 else square
+            case "where", [bool() as condition, _, _]:
+                return args[1] if condition else args[2]
+        return None
+
+
+def in_order(roots: Iterable[Node], is_leaf: Callable[[Node], bool] = lambda _: False) -> list[Node]:
+    """Every node that the roots need, each after its arguments."""
+    order: dict[Node, None] = {}
+
+    def visit(node: Node) -> None:
+        if node not in order:
+            for arg in () if is_leaf(node) else node.args:
+                visit(arg)
+            order[node] = None
+
+    for root in roots:
+        visit(root)
+    return list(order)

@@ -1,0 +1,129 @@
+"""
+Cuts a program into passes over the elements. Each reduction is one; what follows reads its result
+as a broadcast input. A stage has one functor for each choice of the compute types that it sees.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..catalogue.dtypes import MACHINE, DType
+from ..catalogue.model import Assignment, Catalogue, TensorArg, TypeCall, TypeExpression, TypeVariable, evaluate_type
+from ..diagnostics import CatalogueError
+from ..limits import MAX_OPERANDS, MAX_TYPE_COMBINATIONS, MAX_VARIANTS
+from .graph import Node, in_order
+from .program import Program
+from .typer import Typed, Typer, Weak
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    key: tuple[DType, ...]
+    assignment: Assignment
+    operands: tuple[DType, ...]
+    results: tuple[Typed, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    program: Program
+    roots: tuple[Node, ...]
+    targets: tuple[TensorArg, ...] = ()  # Of a map.
+    combiner: str | None = None  # Of a reduction, which has one root.
+
+    def is_operand(self, node: Node) -> bool:
+        """
+        A cast of an input happens as it is loaded, so the functor need not exist for each of the
+        input's dtypes. An input that is promoted first cannot take that short cut.
+        """
+        if node.op == "cast" and node.args[0].op == "input":
+            return sum(arg.type is node.args[0].value.type for arg in self.program.op.inputs) <= 1
+        return node.op == "input" or node.is_reduction
+
+    def is_leaf(self, node: Node) -> bool:
+        return node.is_uniform or self.is_operand(node)
+
+    @functools.cached_property
+    def nodes(self) -> list[Node]:
+        return in_order(self.roots, self.is_leaf)
+
+    @property
+    def operands(self) -> list[Node]:
+        return [node for node in self.nodes if self.is_operand(node)]
+
+    @property
+    def constants(self) -> list[Node]:
+        return [node for node in self.nodes if node.is_uniform and node.op != "literal"]
+
+    @property
+    def casts(self) -> list[TypeVariable]:
+        return list(dict.fromkeys(n.value for n in self.nodes if n.op == "cast" and not self.is_operand(n)))
+
+    @property
+    def is_plain(self) -> bool:
+        """A reduction of an operand as it is, for which the runtime has kernels."""
+        return self.combiner is not None and self.is_operand(self.roots[0])
+
+    def variants(self, catalogue: Catalogue) -> tuple[list[TypeVariable], list[Variant]]:
+        """The type variables that select a variant, and the variants."""
+        at = self.program.op.body.at
+        if len(self.operands) + len(self.roots) > MAX_OPERANDS:
+            raise CatalogueError(at, f"one kernel can read and write {MAX_OPERANDS} tensors at most")
+        assignments = list(compute_assignments(self.program, catalogue))
+        key = self._key(assignments)
+        distinct = {tuple(assignment[v] for v in key): assignment for assignment in reversed(assignments)}
+        if len(distinct) > MAX_VARIANTS:
+            cause = f"its types need {len(distinct)} kernels, and the limit is {MAX_VARIANTS}"
+            raise CatalogueError(at, f"{cause}; narrow them, or let inputs share one")
+        order = list(MACHINE.values())
+        keys = sorted(distinct, key=lambda types: [order.index(dtype) for dtype in types])
+        return key, [self._variant(types, distinct[types]) for types in keys]
+
+    def _key(self, assignments: Sequence[Assignment]) -> list[TypeVariable]:
+        seen = in_order(self.roots, lambda node: node.op == "cast" and self.is_operand(node))
+        used = [n.value.type if n.op == "input" else n.value for n in seen if n.op in ("input", "cast")]
+        for root, target in zip(self.roots, self.targets, strict=False):
+            if any(isinstance(Typer(a, self.is_leaf).infer(root), Weak) for a in assignments):
+                used.append(target.type)
+        declared = {found for variable in used for found in self._declared(variable)}
+        return [v for v in self.program.op.types if v in declared and v.fixed is None]
+
+    def _declared(self, expression: TypeExpression | None) -> Iterator[TypeVariable]:
+        if isinstance(expression, TypeCall):
+            yield from (found for arg in expression.args for found in self._declared(arg))
+        elif isinstance(expression, TypeVariable):
+            is_declared = expression in self.program.op.types
+            yield from [expression] if is_declared else self._declared(expression.formula)
+
+    def _variant(self, key: tuple[DType, ...], assignment: Assignment) -> Variant:
+        typer = Typer(assignment, self.is_leaf)
+        operands = tuple(typer.natural(node).type for node in self.operands)
+        if self.combiner is None:
+            hints = [typer.dtype(target.type).compute for target in self.targets]
+            results = tuple(map(typer.natural, self.roots, hints))
+        else:
+            reduction = self.program.graph.make(self.combiner, *self.roots)
+            results = (typer.lower(self.roots[0], typer.natural(reduction).type),)
+        return Variant(key, assignment, operands, results)
+
+
+def compute_assignments(program: Program, catalogue: Catalogue) -> Iterator[Assignment]:
+    """Every choice of compute types that a call can have."""
+    op = program.op
+    partial: list[dict[TypeVariable, DType]] = [{}]
+    for variable in op.types:
+        partial = [known | {variable: dtype} for known in partial for dtype in _options(variable, known, catalogue)]
+        if len(partial) > MAX_TYPE_COMBINATIONS:
+            raise CatalogueError(op.at, "its types combine in too many ways; let inputs share one")
+    for assignment in partial:
+        if not program.is_backward or any(assignment[arg.type].is_float for arg in op.gradients):
+            yield assignment
+
+
+def _options(variable: TypeVariable, known: Assignment, catalogue: Catalogue) -> list[DType]:
+    if variable.attr is not None:
+        return list(MACHINE.values())
+    if variable.formula is not None:
+        return [evaluate_type(variable.formula, known).compute]
+    own = [dtype.compute for dtype in catalogue.dtypes.values() if dtype in variable.allowed]
+    return list(dict.fromkeys(own + [known[other] for other in variable.same_as]))

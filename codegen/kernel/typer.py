@@ -1,0 +1,127 @@
+"""Gives every node of a graph a machine type, for one choice of the op's compute types."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from ..catalogue.dtypes import BOOL, FLOAT64, INT64, DType, result_type, sum_type
+from ..catalogue.model import Assignment, TypeVariable, evaluate_type
+from ..diagnostics import CatalogueError
+from .functions import FUNCTIONS
+from .graph import Node
+
+
+class Weak(IntEnum):
+    """The type of a literal or an attribute, and of what is made of them: its user decides."""
+
+    INT = 0
+    SCALAR = 1
+    FLOAT = 2
+
+
+Inferred = DType | Weak
+
+# With weak integers, these give the same values in a float type.
+_EXACT_IN_FLOATS = ("where", "add", "subtract", "multiply", "negative", "maximum", "minimum", "abs")
+
+
+@dataclass(frozen=True, eq=False)
+class Typed:
+    """`op` is the node's, or `convert`, or `leaf` for a value that comes from outside."""
+
+    op: str
+    type: DType
+    args: tuple["Typed", ...]
+    node: Node
+
+
+def promote(a: Inferred, b: Inferred) -> Inferred:
+    if isinstance(a, Weak) and isinstance(b, Weak):
+        return max(a, b)
+    if isinstance(a, DType) and isinstance(b, DType):
+        return result_type(a, b)
+    strong, weak = (a, b) if isinstance(a, DType) else (b, a)
+    assert isinstance(strong, DType)
+    return weak if strong == BOOL or (weak == Weak.FLOAT and not strong.is_float) else strong
+
+
+def settled(inferred: Inferred, hint: DType | None = None) -> DType:
+    """A weak type takes the hint, if that is of a kind that can hold it."""
+    if isinstance(inferred, DType):
+        return inferred
+    if hint is not None and hint != BOOL and (hint.is_float or inferred != Weak.FLOAT):
+        return hint
+    return INT64 if inferred == Weak.INT else FLOAT64
+
+
+class Typer:
+    def __init__(self, assignment: Assignment, is_leaf: Callable[[Node], bool]) -> None:
+        self.assignment = assignment
+        self.is_leaf = is_leaf
+        self.infer = functools.cache(self._infer)
+        self._build = functools.cache(self._build_once)
+
+    def dtype(self, variable: TypeVariable) -> DType:
+        known = variable in self.assignment or variable.formula is None
+        return evaluate_type(variable if known else variable.formula or variable, self.assignment)
+
+    def natural(self, node: Node, hint: DType | None = None) -> Typed:
+        """The node in its own type."""
+        return self.lower(node, settled(self.infer(node), hint))
+
+    def lower(self, node: Node, wanted: DType) -> Typed:
+        inferred = self.infer(node)
+        if node.op == "literal" or (node.is_uniform and self.is_leaf(node)):
+            return self._build(node, wanted)
+        exact = inferred != Weak.INT or node.op in _EXACT_IN_FLOATS
+        built = self._build(node, settled(inferred, wanted if exact and not node.is_uniform else None))
+        return built if built.type == wanted else Typed("convert", wanted, (built,), node)
+
+    def _infer(self, node: Node) -> Inferred:
+        if node.op == "input":
+            return self.dtype(node.value.type).compute
+        if node.op == "cast":
+            return self.dtype(node.value).compute
+        if node.op in ("literal", "host"):
+            kind = node.value.kind if node.op == "host" else type(node.value).__name__
+            return BOOL if kind == "bool" else Weak[kind.upper()]
+        if node.is_reduction:
+            values = settled(self.infer(node.args[0]))
+            return sum_type(values) if node.op in ("sum", "prod") else values
+        operands = self._operand_type(node)
+        return BOOL if node.op != "where" and FUNCTIONS[node.op].is_predicate else operands
+
+    def _operand_type(self, node: Node) -> Inferred:
+        args = node.args[1:] if node.op == "where" else node.args
+        common = functools.reduce(promote, map(self.infer, args))
+        if isinstance(common, DType) and not common.is_float:
+            low, high = common.range  # Wrapping a literal would make `x < 300` false for bytes.
+            if any(arg.op == "literal" and not low <= arg.value <= high for arg in args):
+                common = promote(common, INT64)
+        takes = "any" if node.op == "where" else FUNCTIONS[node.op].takes
+        is_float = common == Weak.FLOAT or (isinstance(common, DType) and common.is_float)
+        if takes == "bool":
+            return BOOL
+        if (takes == "float" and not is_float) or (node.is_uniform and common == Weak.SCALAR and node.op != "where"):
+            return Weak.FLOAT if takes not in ("bits", "integer") else Weak.INT
+        refused = (common == BOOL and takes in ("number", "integer")) or (is_float and takes in ("bits", "integer"))
+        if refused:
+            name = common.name if isinstance(common, DType) else "a float"
+            raise CatalogueError(node.at, f"{node.op} cannot take {name.lower()}; narrow the op's types, or cast")
+        return Weak.INT if common == Weak.SCALAR and takes in ("bits", "integer") else common
+
+    def _build_once(self, node: Node, dtype: DType) -> Typed:
+        if node.op == "literal":
+            return Typed("literal", dtype, (), node)
+        if self.is_leaf(node) or not node.args:
+            return Typed("leaf", dtype, (), node)
+        if node.op == "cast":
+            return Typed("cast", dtype, (self.natural(node.args[0], dtype if dtype.is_float else None),), node)
+        if node.op == "where":
+            condition, yes, no = node.args
+            args = (self.lower(condition, BOOL), self.lower(yes, dtype), self.lower(no, dtype))
+            return Typed("where", dtype, args, node)
+        is_predicate = not node.is_reduction and FUNCTIONS[node.op].is_predicate
+        operands = settled(self._operand_type(node)) if is_predicate else dtype
+        return Typed(node.op, dtype, tuple(self.lower(arg, operands) for arg in node.args), node)

@@ -1,0 +1,1 @@
+"""Turns checked ops into what the templates lay out."""

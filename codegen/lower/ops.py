@@ -1,0 +1,117 @@
+"""Types an op's expressions, and gathers all that is generated for it."""
+
+from dataclasses import dataclass, field
+
+from .. import cxx
+from ..catalogue.model import Catalogue, Op, Signature
+from ..diagnostics import CatalogueError, Report
+from ..kernel.program import backward_program, forward_program
+from ..rules.checks import require_statements, shape_statements
+from ..rules.gradients import GradientTranslator, descriptor
+from ..rules.moves import move_statements, returns_views
+from ..rules.scope import Scope
+from .api import Api, api_of
+from .backward import backward_signature
+from .descriptor import Descriptor, describe
+from .functors import KernelTable
+from .kernel_body import KernelBody, may_be_summed, output_checks
+
+
+@dataclass
+class LoweredOp:
+    op: Op
+    descriptors: list[Descriptor] = field(default_factory=list)  # Forward, then any backward one.
+    apis: list[Api] = field(default_factory=list)
+    tables: list[KernelTable] = field(default_factory=list)
+    plan: list[str] = field(default_factory=list)  # A move's body.
+    callees: list[Op] = field(default_factory=list)  # Of its gradient expressions.
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+
+def lower_catalogue(catalogue: Catalogue) -> list[LoweredOp]:
+    report, lowered = Report(), []
+    taken = {cxx.identifier(dtype.name): f"the dtype '{dtype.name}'" for dtype in catalogue.own_dtypes}
+    for op in catalogue.own_ops:
+        with report.within(f"op '{op.name}'", op.at):
+            lowered.append(lower_op(op, catalogue))
+            _claim_names(lowered[-1], taken)
+    report.finish()
+    return lowered
+
+
+def _claim_names(lowered: LoweredOp, taken: dict[str, str]) -> None:
+    for name in (name for api in lowered.apis for name in (cxx.identifier(api.name), f"{api.name}_into")):
+        if name in taken:
+            raise CatalogueError(lowered.op.at, f"its function '{name}' clashes with {taken[name]}")
+        taken[name] = f"one of the op '{lowered.name}'"
+
+
+def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
+    lowered = LoweredOp(op)
+    _lower_forward(lowered, catalogue)
+    view_note = " Returns views of its input where the strides allow." if returns_views(op) else ""
+    lowered.apis.append(api_of(op, op.doc + view_note))
+    if op.gradients:
+        backward = backward_signature(op)
+        _lower_backward(lowered, backward, catalogue)
+        lowered.apis.append(api_of(backward, backward.doc))
+    return lowered
+
+
+def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> None:
+    op, scope = lowered.op, Scope(lowered.op)
+    rule = [line for code in op.require for line in require_statements(code, scope)]
+    if op.shapes:
+        rule += shape_statements(op, scope)
+    else:
+        rule.append(f"plan::infer_shapes(call, {descriptor(op.namespace, op.name)}, build_plan, shapes);")
+    if op.body_kind == "move":
+        if op.over is not None:
+            raise CatalogueError(op.at, "only a kernel can have the key 'over'")
+        lowered.plan = move_statements(op)
+        family, unread, run = "kMove", set(), ["plan::run(call, build_plan);"]
+    else:
+        program = forward_program(op, catalogue)
+        body = KernelBody(program, catalogue)
+        lowered.tables += body.tables
+        rule += output_checks(program)
+        family = "kMap" if op.over is None else "kReduce"
+        unread, run = set(op.inputs) - program.reads(), body.statements
+    rule = scope.declarations() + rule
+    lowered.descriptors.append(describe("forward", op, family=family, unread=unread, rule=rule, run=run))
+
+
+def _lower_backward(lowered: LoweredOp, backward: Signature, catalogue: Catalogue) -> None:
+    op, forward = lowered.op, descriptor(lowered.op.namespace, lowered.op.name)
+    automatic = [str(k) for k, code in enumerate(op.gradients.values()) if code is None]
+    run, named = _expression_statements(lowered, backward, catalogue)
+    reads, family = {arg for arg in backward.inputs if arg.name in named}, "kMove"
+    if automatic and op.body_kind == "move":
+        run.append(f"plan::run_backward(call, {forward}, build_plan, {cxx.braces(automatic)});")
+        reads |= set(backward.inputs[-len(op.outputs) :])
+    elif automatic:
+        program = backward_program(op, backward, catalogue)
+        body = KernelBody(program, catalogue)
+        lowered.tables += body.tables
+        # Only a single pass may write in place: a later one would read what it overwrote.
+        one_pass = not run and op.over is None and not any(may_be_summed(op, arg) for arg in op.gradients)
+        family = "kMap" if one_pass else "kReduce"
+        run += body.statements
+        reads |= program.reads()
+    rule = [f"rule::backward_rule(call, {forward}, shapes);"]
+    unread = set(backward.inputs) - reads
+    lowered.descriptors.append(describe("backward", backward, family=family, unread=unread, rule=rule, run=run))
+
+
+def _expression_statements(lowered: LoweredOp, backward: Signature, catalogue: Catalogue) -> tuple[list[str], set[str]]:
+    """The gradients that are written as expressions, and the arguments that those name."""
+    scope, lines = Scope(backward), []
+    for index, (arg, code) in enumerate(lowered.op.gradients.items()):
+        if code is not None:
+            translator = GradientTranslator(code, scope, lowered.op, catalogue)
+            lines += translator.statements(arg, index)
+            lowered.callees += translator.callees
+    return (["{", *scope.declarations(), *lines, "}"] if lines else []), set(scope.used)

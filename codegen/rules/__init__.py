@@ -1,0 +1,1 @@
+"""Translates expressions on shapes, attributes and whole tensors to C++."""

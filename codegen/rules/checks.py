@@ -1,0 +1,57 @@
+"""An op's `require` conditions and `shape` rule, as C++ statements."""
+
+import ast
+
+from .. import cxx
+from ..catalogue.model import Op
+from ..catalogue.source import Code
+from .functions import RULE_FUNCTIONS
+from .scope import Scope
+from .translator import Translator
+from .values import BOOL, INTS, list_of
+
+
+def condition_text(code: Code) -> str:
+    return " ".join(code.text.split())
+
+
+def require_statements(code: Code, scope: Scope) -> list[str]:
+    """An outermost `all` becomes a loop, so that the error shows the item that failed."""
+    translator = Translator(code, scope, RULE_FUNCTIONS)
+    match code.expression:
+        case ast.Call(func=ast.Name(id="all"), args=[ast.GeneratorExp() as each], keywords=[]):
+            with translator.loops(each.generators) as lines:
+                lines += _check(translator, each.elt)
+            return ["{", *lines, "}"]
+    return _check(translator, code.expression)
+
+
+def _check(translator: Translator, condition: ast.expr) -> list[str]:
+    truth = translator.typed(condition, BOOL).cxx
+    arguments = [cxx.string(condition_text(translator.code))]
+    for label, value in _shown_values(translator, condition).items():
+        arguments += [cxx.string(f"{', ' if len(arguments) > 1 else ''}{label} = "), value]
+    return [f"if ({truth}.is_false()) {{", f"rule::violated({', '.join(arguments)});", "}"]
+
+
+def _shown_values(translator: Translator, condition: ast.expr) -> dict[str, str]:
+    """The arguments that the condition names, in a form that cannot fail to evaluate."""
+    names = [node for node in ast.walk(translator.code.expression) if isinstance(node, ast.Name)]
+    in_condition = {node.id for node in ast.walk(condition) if isinstance(node, ast.Name)}
+    shown = {}
+    for node in sorted(names, key=lambda name: (name.lineno, name.col_offset)):
+        is_loop_variable = node.id in translator.scope.locals
+        found = translator.scope.find(node.id)
+        if found is not None and (node.id in in_condition or not is_loop_variable):
+            shown[node.id] = f"rule::shown({found.cxx})"
+    return shown
+
+
+def shape_statements(op: Op, scope: Scope) -> list[str]:
+    lines = []
+    for output in op.outputs:
+        code = op.shapes[output.name]
+        kind = list_of(INTS) if output.is_list else INTS
+        shape = Translator(code, scope, RULE_FUNCTIONS).typed(code.expression, kind)
+        lines.append(f"rule::add_output(shapes, {shape.cxx});")
+    return lines

@@ -1,0 +1,105 @@
+"""A gradient that is written as an expression over ops."""
+
+import ast
+from collections.abc import Callable
+
+from .. import cxx
+from ..catalogue.model import Attr, Catalogue, Op, TensorArg
+from ..catalogue.source import Code
+from ..diagnostics import unknown
+from .functions import AXES, RULE_FUNCTIONS, argument
+from .scope import Scope
+from .translator import Function, Translator
+from .values import BOOL, INT, INTS, TENSOR, Expression, attr_literal, attr_type, list_of
+
+_OPERATORS: dict[type[ast.AST], str] = {
+    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
+    **{ast.USub: "negative", ast.Pow: "pow", ast.MatMult: "matmul"},
+}
+
+
+def gradient_name(arg: TensorArg) -> str:
+    return f"grad_{arg.name}"
+
+
+def descriptor(namespace: str, name: str) -> str:
+    return f"::{namespace}::descriptors::{cxx.identifier(name)}"
+
+
+class GradientTranslator(Translator):
+    """Calls are calls of ops, `grad.y` is the gradient at y, and operators on tensors are ops."""
+
+    def __init__(self, code: Code, scope: Scope, op: Op, catalogue: Catalogue) -> None:
+        ops = {name: self._op_function(callee) for name, callee in catalogue.ops.items()}
+        super().__init__(code, scope, RULE_FUNCTIONS | ops)
+        self.op = op
+        self.ops = catalogue.ops
+        self.callees: list[Op] = []
+
+    def statements(self, arg: TensorArg, output: int) -> list[str]:
+        value = self.typed(self.code.expression, list_of(TENSOR) if arg.is_list else TENSOR)
+        values = value.cxx if arg.is_list else f"one({value.cxx})"
+        target = f"call.outputs[{output}]"
+        return [f"if (body::needs_elements({target})) {{", f"body::deliver({target}, {values});", "}"]
+
+    def on_attribute(self, node: ast.Attribute) -> Expression:
+        if ast.unparse(node.value) != "grad":
+            return super().on_attribute(node)
+        outputs = {arg.name: arg for arg in self.op.outputs}
+        if node.attr not in outputs:
+            raise self.error(node, unknown("output", node.attr, outputs))
+        return self.on_name(ast.copy_location(ast.Name(gradient_name(outputs[node.attr])), node))
+
+    def on_binop(self, node: ast.BinOp) -> Expression:
+        return self._operator(node, [node.left, node.right], lambda: Translator.on_binop(self, node))
+
+    def on_unaryop(self, node: ast.UnaryOp) -> Expression:
+        return self._operator(node, [node.operand], lambda: Translator.on_unaryop(self, node))
+
+    def _operator(
+        self, node: ast.BinOp | ast.UnaryOp, operands: list[ast.expr], on_numbers: Callable[[], Expression]
+    ) -> Expression:
+        if type(node.op) not in _OPERATORS or not any(map(self._has_tensor, operands)):
+            return on_numbers()
+        name = _OPERATORS[type(node.op)]
+        if name not in self.ops:
+            raise self.error(node, f"this operator needs an op named '{name}', and there is none")
+        return self.on_call(ast.copy_location(ast.Call(ast.Name(name), operands, []), node))
+
+    def _has_tensor(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.BinOp):  # Without translating it, which would repeat at each level.
+            return self._has_tensor(node.left) or self._has_tensor(node.right)
+        if isinstance(node, ast.UnaryOp):
+            return self._has_tensor(node.operand)
+        return self.any(node).type == TENSOR
+
+    def _op_function(self, callee: Op) -> Function:
+        return lambda _, call: self._call_op(callee, call)
+
+    def _call_op(self, callee: Op, call: ast.Call) -> Expression:
+        if len(callee.outputs) != 1:
+            raise self.error(call, f"{callee.name} has several outputs, so it cannot be used here")
+        names = [arg.name for arg in (*callee.inputs, *callee.attrs)]
+        bound = self.bind(call, names, len(callee.inputs))
+        inputs = [
+            self.typed(bound[arg.name], list_of(TENSOR)).cxx
+            if arg.is_list
+            else f"one({self.typed(bound[arg.name], TENSOR).cxx})"
+            for arg in callee.inputs
+        ]
+        attrs = [self._attr(attr, bound.get(attr.name), call) for attr in callee.attrs]
+        self.callees.append(callee)
+        code = f"body::apply({descriptor(callee.namespace, callee.name)}, {cxx.braces(inputs)}, {cxx.braces(attrs)})"
+        is_list = callee.outputs[0].is_list
+        return Expression(code, list_of(TENSOR)) if is_list else Expression(f"Tensor({code}[0])", TENSOR)
+
+    def _attr(self, attr: Attr, node: ast.expr | None, call: ast.Call) -> str:
+        if node is None:
+            if not attr.has_default:
+                raise self.error(call, f"{ast.unparse(call.func)} needs the argument '{attr.name}'")
+            return "Attr()" if attr.default is None else f"to_attr({attr_literal(attr, attr.default)})"
+        kind = attr_type(attr)
+        if kind == INTS:
+            return f"to_attr({argument(self, node, AXES)})"
+        code = self.typed(node, kind.or_none() if attr.optional else kind).cxx
+        return f"to_attr(rule::known({code}))" if kind in (INT, BOOL) else f"to_attr({code})"

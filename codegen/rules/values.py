@@ -1,0 +1,107 @@
+"""The types of rule expressions, and their C++ forms."""
+
+from dataclasses import dataclass, replace
+
+from .. import cxx
+from ..catalogue.dtypes import DType
+from ..catalogue.model import Attr
+
+
+@dataclass(frozen=True)
+class Type:
+    name: str
+    cxx: str
+    item: "Type | None" = None
+    optional: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name} or None" if self.optional else self.name
+
+    def or_none(self) -> "Type":
+        return replace(self, optional=True)
+
+    def required(self) -> "Type":
+        return replace(self, optional=False)
+
+
+INT = Type("an integer", "Int")
+FLOAT = Type("a number", "double")
+SCALAR = Type("a scalar", "Scalar")
+BOOL = Type("a condition", "Truth")
+WORD = Type("a word", "std::string_view")
+DTYPE = Type("a dtype", "DType")
+NONE = Type("None", "std::nullopt_t")
+PAIR = Type("a pair", "Pair")
+TENSOR = Type("a tensor", "Tensor")
+PLAN = Type("a tensor", "plan::Plan")  # A tensor within a move.
+SPEC = Type("an output, of which only the shape is known here", "Tensor")
+
+
+def list_of(item: Type) -> Type:
+    small = {INT: "Ints", PAIR: "Pairs"}
+    return Type(f"a list (each {item})", small.get(item, f"std::vector<{item.cxx}>"), item)
+
+
+INTS = list_of(INT)
+PAIRS = list_of(PAIR)
+SHAPED = (TENSOR, PLAN, SPEC)
+
+
+@dataclass(frozen=True)
+class Expression:
+    cxx: str
+    type: Type
+    words: tuple[str, ...] = ()  # What a word attribute can be.
+
+    @property
+    def stored(self) -> str:
+        """As an item of a list: Ints holds plain numbers."""
+        return f"{self.cxx}.value" if self.type == INT else self.cxx
+
+
+def loaded(code: str, item: Type) -> Expression:
+    """An item of a list, or an optional's value, as an expression."""
+    return Expression(f"{item.cxx}({code})" if item in (INT, BOOL) else code, item)
+
+
+_ATTR_TYPES = {
+    "bool": (BOOL, "bool"),
+    "int": (INT, "int64_t"),
+    "float": (FLOAT, "double"),
+    "scalar": (SCALAR, "Scalar"),
+    "ints": (INTS, "Ints"),
+    "axes": (INTS, "Ints"),
+    "pairs": (PAIRS, "Pairs"),
+    "dtype": (DTYPE, "DType"),
+    "word": (WORD, "std::string_view"),
+}
+
+
+def attr_type(attr: Attr) -> Type:
+    return _ATTR_TYPES[attr.type][0]
+
+
+def read_attr(attr: Attr, index: int) -> Expression:
+    kind, storage = _ATTR_TYPES[attr.type]
+    if attr.optional:
+        return Expression(f"call.optional_attr<{storage}>({index})", kind.or_none())
+    return replace(loaded(f"call.attr<{storage}>({index})", kind), words=attr.words)
+
+
+def dtype_constant(dtype: DType) -> str:
+    return f"::{dtype.namespace}::{cxx.identifier(dtype.name)}"
+
+
+def attr_literal(attr: Attr, value: object) -> str:
+    """A value of the attribute, for the C++ API's parameter or for `to_attr`."""
+    if value is None:
+        return "std::nullopt"
+    if isinstance(value, DType):
+        return dtype_constant(value)
+    if isinstance(value, str):
+        return f"std::string_view({cxx.string(value)})"
+    if isinstance(value, list):
+        items = (cxx.braces(map(str, v)) if isinstance(v, list) else str(v) for v in value)
+        return f"::opforge::{attr_type(attr).cxx}{cxx.braces(items)}"
+    assert isinstance(value, int | float)
+    return str(value) if type(value) is int and abs(value) < 2**31 else cxx.number(value)

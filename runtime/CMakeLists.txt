@@ -1,0 +1,34 @@
+# The hand-written part of libopforge.
+file(GLOB shared_sources CONFIGURE_DEPENDS
+  opforge/core/*.cc opforge/kernels/*.cc opforge/dispatch/*.cc)
+target_sources(opforge PRIVATE
+  ${shared_sources}
+  opforge/device/cpu_cache.cc
+  opforge/device/isa.cc
+  opforge/device/memory.cc
+  opforge/device/stream.cc
+  opforge/device/threads.cc
+  opforge/kernels/cpu/map.cc
+  opforge/kernels/cpu/move.cc
+  opforge/kernels/cpu/reduce.cc
+  opforge/kernels/cpu/staging.cc
+  opforge/kernels/cpu/traffic.cc
+  # Launch plans are plain C++, so that every build can test them.
+  opforge/kernels/cuda/move_plans.cc
+  opforge/kernels/cuda/plans.cc)
+opforge_add_isa_sources(opforge opforge/kernels/cpu/routines.cc)
+target_include_directories(opforge PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_features(opforge PUBLIC cxx_std_20)
+target_link_libraries(opforge PRIVATE OpenMP::OpenMP_CXX)
+
+if(OPFORGE_WITH_CUDA)
+  target_sources(opforge PRIVATE
+    opforge/device/gpu_cuda.cc
+    opforge/kernels/cuda/move.cu
+    opforge/kernels/cuda/plain_map.cu
+    opforge/kernels/cuda/plain_reduce.cu
+    opforge/kernels/cuda/run.cc)
+  target_include_directories(opforge SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+else()
+  target_sources(opforge PRIVATE opforge/device/gpu_absent.cc)
+endif()

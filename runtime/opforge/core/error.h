@@ -1,0 +1,53 @@
+#pragma once
+
+#include <exception>
+#include <string>
+#include <utility>
+
+#include "opforge/core/text.h"
+
+namespace opforge {
+
+// The base of all of opforge's exceptions. One that leaves an op starts with the op's name.
+class Error : public std::exception {
+ public:
+  explicit Error(std::string message) : message_(std::move(message)) {}
+  const char* what() const noexcept override { return message_.c_str(); }
+
+  // Lets helpers throw without knowing which op they serve.
+  void blame(std::string_view op) { message_ = text(op, ": ", message_); }
+
+ private:
+  std::string message_;
+};
+
+// A shape, an attribute or an output that the op cannot take.
+class ValueError : public Error {
+  using Error::Error;
+};
+
+// A dtype, or a kind of argument, that the op cannot take.
+class TypeError : public Error {
+  using Error::Error;
+};
+
+class IndexError : public Error {
+  using Error::Error;
+};
+
+class MemoryError : public Error {
+  using Error::Error;
+};
+
+// A GPU that is missing or has failed.
+class DeviceError : public Error {
+  using Error::Error;
+};
+
+// Out of line, so that building a message costs its caller no registers.
+template <class Exception, class... Parts>
+[[noreturn]] __attribute__((cold, noinline)) void fail(const Parts&... parts) {
+  throw Exception(text(parts...));
+}
+
+}  // namespace opforge

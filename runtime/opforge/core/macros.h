@@ -1,0 +1,20 @@
+// Attributes for code that is compiled for several instruction sets and for the GPU.
+#pragma once
+
+#ifdef __CUDACC__
+#define OPFORGE_HOST_DEVICE __host__ __device__
+#else
+#define OPFORGE_HOST_DEVICE
+#endif
+
+// Never emitted out of line. Otherwise the linker could pick the AVX-512 copy of a function and
+// hand it to a processor that cannot run it.
+#define OPFORGE_INLINE OPFORGE_HOST_DEVICE inline __attribute__((always_inline))
+
+#ifdef __CUDA_ARCH__
+#define OPFORGE_UNROLL _Pragma("unroll")
+#define OPFORGE_NO_UNROLL _Pragma("unroll 1")
+#else
+#define OPFORGE_UNROLL
+#define OPFORGE_NO_UNROLL
+#endif

@@ -1,0 +1,20 @@
+// Whether tensors share memory.
+#pragma once
+
+#include "opforge/core/tensor.h"
+
+namespace opforge {
+
+// True if the ranges of addresses meet. Interleaved views count as overlapping.
+bool may_overlap(const Tensor& a, const Tensor& b);
+
+// True if each element of `a` lies exactly where the same element of `b` does.
+bool same_elements(const Tensor& a, const Tensor& b);
+
+// True unless the strides show that all elements have addresses of their own.
+bool may_overlap_itself(const Tensor& tensor);
+
+// The axes by falling size of stride; ties keep their order.
+Ints axes_by_stride(const Strides& strides);
+
+}  // namespace opforge

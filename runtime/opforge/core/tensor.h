@@ -1,0 +1,90 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "opforge/core/device.h"
+#include "opforge/core/dtype.h"
+#include "opforge/core/shape.h"
+
+namespace opforge {
+
+// Keeps memory alive for all the tensors that view it.
+class Storage {
+ public:
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  // Changes whenever an op writes to this memory.
+  uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+  // Not an atomic increment, which is slow: racing writers still leave a changed number.
+  void mark_written() { version_.store(version() + 1, std::memory_order_relaxed); }
+
+  // Says that work on the calling thread's current CUDA stream uses this memory.
+  virtual void record_use() {}
+
+ private:
+  std::atomic<uint64_t> version_ = 0;
+};
+
+// How `Tensor::borrow` sees its memory.
+struct BorrowOptions {
+  Device device = Device::cpu();
+  bool read_only = false;
+  // Released when the last view is gone. Without one, the lender keeps the memory alive.
+  std::shared_ptr<const void> owner = nullptr;
+};
+
+// A strided view of memory. Copies share the elements, and `const` does not protect them.
+class Tensor {
+ public:
+  // An undefined tensor. As an op's output, it asks the op to allocate.
+  Tensor() = default;
+  Tensor(std::shared_ptr<Storage> storage, void* data, DType dtype, Shape shape, Strides strides,
+         Device device);
+
+  // Views the caller's memory; `data` is the element whose coordinates are all zero.
+  static Tensor borrow(void* data, DType dtype, Shape shape, Strides strides,
+                       BorrowOptions options = {});
+  static Tensor borrow(void* data, DType dtype, const Shape& shape);
+
+  // A shape and a dtype without elements. Dimensions may be kUnknown.
+  static Tensor shape_only(Shape shape, DType dtype, Device device = Device::cpu());
+
+  bool defined() const { return dtype_.defined(); }
+  bool has_data() const { return storage_ != nullptr; }
+  DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
+  const Shape& shape() const { return shape_; }
+  const Strides& strides() const { return strides_; }
+  size_t ndim() const { return shape_.size(); }
+  int64_t size() const { return size_; }
+  int64_t nbytes() const { return size_ * dtype_.bytes(); }
+  bool is_contiguous() const { return contiguous_; }
+  bool is_read_only() const { return read_only_; }
+  void* data() const { return data_; }
+  Storage* storage() const { return storage_.get(); }
+
+  // Another view of the same memory, starting `offset` elements on. Bounds are the caller's duty.
+  Tensor as_strided(Shape shape, Strides strides, int64_t offset = 0) const;
+
+ private:
+  std::shared_ptr<Storage> storage_;
+  void* data_ = nullptr;
+  DType dtype_;
+  int64_t size_ = 0;
+  Device device_;
+  bool contiguous_ = false;
+  bool read_only_ = false;
+  Shape shape_;
+  Strides strides_;
+};
+
+// The dtype and the shape, as in "float32(2, 3)".
+std::string to_string(const Tensor& tensor);
+
+}  // namespace opforge

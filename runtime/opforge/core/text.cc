@@ -1,0 +1,30 @@
+#include "opforge/core/text.h"
+
+#include <charconv>
+#include <vector>
+
+namespace opforge {
+
+std::string to_string(Scalar value) {
+  if (value.kind() == Kind::kBool) return value.as<bool>() ? "True" : "False";
+  char digits[32];
+  char* end =
+      value.visit([&](auto number) { return std::to_chars(digits, std::end(digits), number).ptr; });
+  return {digits, end};
+}
+
+std::string to_string(DType dtype) { return dtype.defined() ? dtype.name() : "None"; }
+
+std::string to_string(Device device) { return device.is_cuda() ? text("cuda:", device.index) : "cpu"; }
+
+std::string to_string(const Ints& values) {
+  std::vector<std::string> words;
+  for (const int64_t value : values) words.push_back(value == kUnknown ? "None" : text(value));
+  return text("(", comma_separated(words), values.size() == 1 ? ",)" : ")");
+}
+
+std::string to_string(const Pair& pair) { return text("(", pair.first, ", ", pair.second, ")"); }
+
+std::string to_string(const Pairs& pairs) { return text("[", comma_separated(pairs), "]"); }
+
+}  // namespace opforge

@@ -1,0 +1,101 @@
+#include "opforge/device/memory.h"
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "opforge/device/cpu_cache.h"
+#include "opforge/device/gpu.h"
+#include "opforge/device/stream.h"
+
+namespace opforge {
+namespace {
+
+class BuiltInAllocator final : public Allocator {
+ public:
+  void* allocate(size_t bytes, const Stream& stream) override {
+    if (!stream.device().is_cuda()) return cpu_cache::allocate(bytes);
+    return Gpu::get(stream.device().index).allocate(bytes, stream.handle());
+  }
+
+  void release(void* data, size_t bytes, const Stream& stream) noexcept override {
+    if (!stream.device().is_cuda()) return cpu_cache::release(data, bytes);
+    Gpu::get(stream.device().index).release(data, stream.handle());
+  }
+};
+
+std::atomic<Allocator*> lent_allocators[2];
+
+Allocator& allocator_for(Device device) {
+  static auto* built_in = new BuiltInAllocator;  // Tensors may outlive static destructors.
+  Allocator* lent = lent_allocators[static_cast<int>(device.type)];
+  return lent != nullptr ? *lent : *built_in;
+}
+
+class OwnedStorage final : public Storage {
+ public:
+  OwnedStorage(size_t bytes, Device device)
+      : allocator_(allocator_for(device)), home_(Stream::current(device)), bytes_(bytes) {
+    if (device.is_cuda()) Gpu::get(device.index);  // An empty tensor needs its device too.
+    if (bytes > 0) data_ = allocator_.allocate(bytes, home_);
+  }
+
+  // The memory is reused in the order of its home stream, which must wait for all other users.
+  ~OwnedStorage() override {
+    if (data_ == nullptr) return;
+    for (const Stream& user : other_users_) {
+      Gpu::get(home_.device().index).order_streams(user.handle(), home_.handle());
+    }
+    allocator_.release(data_, bytes_, home_);
+  }
+
+  void record_use() override {
+    Stream user = Stream::current(home_.device());
+    if (user == home_) return;
+    const std::lock_guard lock(mutex_);
+    if (std::find(other_users_.begin(), other_users_.end(), user) == other_users_.end()) {
+      other_users_.push_back(std::move(user));
+    }
+  }
+
+  void* data() const { return data_; }
+
+ private:
+  Allocator& allocator_;
+  Stream home_;
+  size_t bytes_;
+  void* data_ = nullptr;
+  std::mutex mutex_;
+  std::vector<Stream> other_users_;
+};
+
+}  // namespace
+
+void set_allocator(DeviceType type, Allocator* allocator) {
+  lent_allocators[static_cast<int>(type)] = allocator;
+}
+
+void release_cached_memory(Device device) {
+  if (!device.is_cuda()) return cpu_cache::clear();
+  Gpu::get(device.index).release_cached_memory();
+}
+
+Tensor allocate(const Shape& shape, DType dtype, Device device) {
+  // A bad shape or dtype takes no memory; the Tensor constructor refuses it.
+  const int64_t count = element_count(shape);
+  const int64_t bytes = count > 0 && dtype.defined() ? count * dtype.bytes() : 0;
+  auto storage = std::make_shared<OwnedStorage>(bytes, device);
+  void* data = storage->data();
+  return {std::move(storage), data, dtype, shape, contiguous_strides(shape), device};
+}
+
+Tensor allocate(const Shape& shape, DType dtype, Device device, const Ints& order) {
+  Shape sorted;
+  for (const int64_t axis : order) sorted.push_back(shape[axis]);
+  const Tensor dense = allocate(sorted, dtype, device);
+  Strides strides(shape.size(), 0);
+  for (size_t i = 0; i < order.size(); ++i) strides[order[i]] = dense.strides()[i];
+  return dense.as_strided(shape, std::move(strides));
+}
+
+}  // namespace opforge

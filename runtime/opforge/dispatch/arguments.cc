@@ -1,0 +1,136 @@
+#include "opforge/dispatch/arguments.h"
+
+#include "opforge/core/error.h"
+
+namespace opforge {
+namespace {
+
+constexpr const char* kAttrTypeNames[] = {
+    "a bool",  "an integer", "a number", "a number", "a list of integers", "a list of pairs",
+    "a dtype", "a word",
+};
+
+bool has_type(const Attr& attr, AttrType type) {
+  const Scalar* number = std::get_if<Scalar>(&attr);
+  switch (type) {
+    case AttrType::kBool:
+      return number != nullptr && number->kind() == Kind::kBool;
+    case AttrType::kInt:
+      return number != nullptr && number->kind() != Kind::kFloat &&
+             (number->kind() != Kind::kUint || number->as<int64_t>() >= 0);
+    case AttrType::kFloat:
+    case AttrType::kScalar:
+      return number != nullptr;
+    case AttrType::kInts:
+      return std::holds_alternative<Ints>(attr);
+    case AttrType::kPairs:
+      return std::holds_alternative<Pairs>(attr);
+    case AttrType::kDType:
+      return std::holds_alternative<DType>(attr) && std::get<DType>(attr).defined();
+    default:
+      return std::holds_alternative<std::string_view>(attr);
+  }
+}
+
+// Shape rules would read that number as an unknown dimension, and skip their checks.
+bool holds_unknown(const Attr& attr, AttrType type) {
+  if (type == AttrType::kInt) return std::get<Scalar>(attr).as<int64_t>() == kUnknown;
+  if (const auto* ints = std::get_if<Ints>(&attr)) {
+    return std::find(ints->begin(), ints->end(), kUnknown) != ints->end();
+  }
+  const auto* pairs = std::get_if<Pairs>(&attr);
+  return pairs != nullptr && std::any_of(pairs->begin(), pairs->end(), [](const Pair& pair) {
+           return pair.first == kUnknown || pair.second == kUnknown;
+         });
+}
+
+std::string describe(const Attr& attr) {
+  return std::visit(
+      [](const auto& value) -> std::string {
+        if constexpr (std::is_same_v<decltype(value), const std::monostate&>) {
+          return "None";
+        } else {
+          return text(value);
+        }
+      },
+      attr);
+}
+
+void check_attr(const AttrSpec& spec, const Attr& attr) {
+  if (spec.optional && attr.index() == 0) return;
+  if (!has_type(attr, spec.type)) {
+    fail<TypeError>(spec.name, " must be ", kAttrTypeNames[static_cast<int>(spec.type)], ", not ", describe(attr));
+  }
+  if (holds_unknown(attr, spec.type)) fail<ValueError>(spec.name, " must exceed ", kUnknown);
+  const auto* word = std::get_if<std::string_view>(&attr);
+  if (word != nullptr && std::find(spec.words.begin(), spec.words.end(), *word) == spec.words.end()) {
+    fail<ValueError>(spec.name, " is '", *word, "'; it must be one of ", comma_separated(spec.words));
+  }
+}
+
+// Promotes each variable's inputs, and finds the device.
+void bind_inputs(Call& call, bool needs_data) {
+  const char* first = nullptr;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const TensorSpec& spec = call.op.inputs[i];
+    if (!spec.list && call.inputs[i].size() != 1) {
+      fail<TypeError>(spec.name, " must be one tensor, not ", call.inputs[i].size());
+    }
+    DType& type = call.types[spec.type];
+    for (const Tensor& tensor : call.inputs[i]) {
+      if (!tensor.defined()) fail<ValueError>(spec.name, " is an undefined tensor");
+      if (needs_data && !tensor.has_data() && !spec.shape_only) {
+        fail<ValueError>(spec.name, " is only a shape, ", tensor, ", but its elements are needed");
+      }
+      if (type != tensor.dtype()) type = type.defined() ? result_type(type, tensor.dtype()) : tensor.dtype();
+      if (first == nullptr) {
+        first = spec.name;
+        call.device = tensor.device();
+      } else if (tensor.device() != call.device) {
+        fail<ValueError>(first, " is on ", call.device, ", but ", spec.name, " is on ", tensor.device());
+      }
+    }
+  }
+}
+
+bool allows(const Call& call, const TypeVariable& variable, DType dtype) {
+  if ((variable.kinds >> static_cast<int>(dtype.kind()) & 1) != 0) return true;
+  for (int other = 0; variable.same_as >> other != 0; ++other) {
+    if ((variable.same_as >> other & 1) != 0 && call.types[other] == dtype) return true;
+  }
+  return std::find(variable.dtypes.begin(), variable.dtypes.end(), dtype.info()) != variable.dtypes.end();
+}
+
+[[noreturn]] void refuse_type(const Call& call, int variable) {
+  SmallVector<const char*, 4> names;
+  for (const TensorSpec& spec : call.op.inputs) {
+    if (spec.type == variable) names.push_back(spec.name);
+  }
+  fail<TypeError>("the dtype of ", comma_separated(names), " is ", call.types[variable],
+                  "; it must be ", call.op.types[variable].allowed);
+}
+
+}  // namespace
+
+void bind_arguments(Call& call, bool needs_data) {
+  const Op& op = call.op;
+  if (call.inputs.size() != op.inputs.size() || call.attrs.size() != op.attrs.size()) {
+    fail<TypeError>("takes ", op.inputs.size(), " inputs and ", op.attrs.size(), " attributes, not ",
+                    call.inputs.size(), " and ", call.attrs.size());
+  }
+  for (size_t i = 0; i < op.attrs.size(); ++i) check_attr(op.attrs[i], call.attrs[i]);
+  bind_inputs(call, needs_data);
+  for (int i = 0; i < std::ssize(op.types); ++i) {
+    const TypeVariable& variable = op.types[i];
+    if (variable.derive != nullptr) {
+      call.types[i] = variable.derive(call);
+    } else if (!call.types[i].defined()) {
+      // Only an empty list names it. The rule may have a better message for that than "no dtype".
+      call.types[i] = variable.dtypes.empty() ? dtype_of<float>() : DType(variable.dtypes[0]);
+    } else if (!allows(call, variable, call.types[i])) {
+      refuse_type(call, i);
+    }
+  }
+}
+
+}  // namespace opforge

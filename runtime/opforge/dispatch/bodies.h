@@ -1,0 +1,49 @@
+// What the generated bodies of `kernel` ops and of gradient expressions call.
+#pragma once
+
+#include "opforge/device/memory.h"
+#include "opforge/dispatch/call.h"
+#include "opforge/dispatch/rules.h"
+#include "opforge/kernels/families.h"
+
+namespace opforge::body {
+
+// ---- In a kernel's rule. These catch a `shape` that the body cannot fill.
+
+// A map's outputs have one shape, to which the first `inputs` inputs broadcast.
+void check_map(const Call& call, size_t inputs, const OutputShapes& shapes);
+
+// `shape` must be `expected`, give or take axes of size 1.
+void check_output(const char* name, const Shape& shape, const Shape& expected);
+
+// ---- In a kernel's body.
+
+// The shape to which the first `inputs` inputs broadcast.
+Shape elements_of(const Call& call, size_t inputs);
+
+// The same elements under a shape that differs only in axes of size 1.
+Tensor lined_up(const Tensor& tensor, const Shape& shape);
+
+// The number of elements that each result of a reduction takes in.
+int64_t count(const Shape& elements, const std::optional<Ints>& axes);
+
+// A gradient that the element-wise kernel writes itself, or null.
+const Tensor* unless_summed(const Tensor& gradient, const Shape& elements);
+
+// Whether a gradient is wanted, and has to be summed over the axes on which its input was broadcast.
+inline bool is_summed(const Tensor& gradient, const Shape& elements) {
+  return gradient.defined() && unless_summed(gradient, elements) == nullptr;
+}
+
+// ---- In a gradient expression.
+
+// Whether any of a gradient's elements are wanted. If not, it settles the empty ones itself.
+bool needs_elements(std::span<Tensor> gradients);
+
+// Makes `values` the gradients, summed and converted where their shapes or dtypes call for it.
+void deliver(std::span<Tensor> gradients, std::span<const Tensor> values);
+
+// The one output of an op.
+std::vector<Tensor> apply(const Op& op, std::initializer_list<Input> inputs, std::initializer_list<Attr> attrs);
+
+}  // namespace opforge::body

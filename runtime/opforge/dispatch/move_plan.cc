@@ -1,0 +1,121 @@
+#include "opforge/device/memory.h"
+#include "opforge/dispatch/move_node.h"
+#include "opforge/kernels/families.h"
+
+namespace opforge::plan {
+namespace {
+
+// Builds the plans, and holds them to the shape rule: a mismatch would write out of bounds.
+Scope build(const Call& call, const Op& forward, Body body, std::span<const Input> outputs) {
+  Scope scope(call, forward.inputs.size(), outputs);
+  body(call, scope);
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const char* name = forward.outputs[k].name;
+    const Plans& plans = scope.results()[k];
+    if (plans.size() != outputs[k].size()) {
+      fail<ValueError>("the shape rule gives ", name, " ", outputs[k].size(), " tensors, but the body gives it ", plans.size());
+    }
+    for (size_t item = 0; item < plans.size(); ++item) {
+      if (plans[item].shape() != outputs[k][item].shape()) {
+        fail<ValueError>("the shape rule gives ", name, " the shape ", outputs[k][item].shape(),
+                         ", but the body gives it ", plans[item].shape());
+      }
+    }
+  }
+  return scope;
+}
+
+void produce(const Node& node, Tensor& target) {
+  if (target.has_data()) return node.write(target);
+  Tensor value = node.value();
+  if (value.dtype() == target.dtype()) {
+    target = std::move(value);
+  } else {
+    target = allocate(target.shape(), target.dtype(), target.device());
+    kernels::copy(target, value);
+  }
+}
+
+}  // namespace
+
+const Shape& Plan::shape() const { return node_->spec().shape(); }
+
+Tensor Node::value() const {
+  Tensor out = allocate(spec_.shape(), spec_.dtype(), spec_.device());
+  write(out);
+  return out;
+}
+
+void Node::write(const Tensor& out) const { kernels::copy(out, value()); }
+
+InputNode::InputNode(const Tensor& tensor, DType promoted)
+    : Node(Tensor::shape_only(tensor.shape(), promoted, tensor.device())), tensor_(tensor) {}
+
+void InputNode::pull_back(const Tensor& gradient) {
+  if (!gradient_.defined()) return;
+  if (std::exchange(started_, true)) return kernels::accumulate(gradient_, gradient);
+  kernels::copy(gradient_, gradient);
+}
+
+const Tensor* InputNode::gradient_totals() {
+  if (!gradient_.defined()) return nullptr;
+  if (!std::exchange(started_, true)) kernels::fill(gradient_, 0);
+  return &gradient_;
+}
+
+Tensor zero_totals(const Shape& shape, const Tensor& gradient) {
+  Tensor totals = allocate(shape, compute_type(gradient.dtype()), gradient.device());
+  kernels::fill(totals, 0);
+  return totals;
+}
+
+Scope::Scope(const Call& call, size_t inputs, std::span<const Input> outputs)
+    : inputs_(inputs), expected_(outputs) {
+  for (size_t i = 0; i < inputs; ++i) {
+    for (const Tensor& tensor : call.inputs[i]) {
+      inputs_[i].emplace_back(std::make_shared<InputNode>(tensor, call.types[call.op.inputs[i].type]));
+    }
+  }
+}
+
+void infer_shapes(const Call& call, const Op& forward, Body body, OutputShapes& shapes) {
+  const Scope scope = build(call, forward, body, {});
+  for (const Plans& plans : scope.results()) {
+    auto& list = shapes.emplace_back();
+    for (const Plan& plan : plans) list.push_back(plan.shape());
+  }
+}
+
+void run(const Call& call, Body body) {
+  const SmallVector<Input, 4> outputs(call.outputs.begin(), call.outputs.end());
+  const Scope scope = build(call, call.op, body, outputs);
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    for (size_t item = 0; item < outputs[k].size(); ++item) {
+      produce(scope.results()[k][item].node(), call.outputs[k][item]);
+    }
+  }
+}
+
+void run_backward(const Call& call, const Op& forward, Body body, std::initializer_list<int> outputs) {
+  const std::span<const Input> arriving = call.inputs.last(forward.outputs.size());
+  const Scope scope = build(call, forward, body, arriving);
+  std::vector<InputNode*> inputs;
+  for (const int k : outputs) {
+    const Plans& plans = scope.inputs(call.op.outputs[k].gradient_of);
+    for (size_t item = 0; item < plans.size(); ++item) {
+      Tensor& target = call.outputs[k][item];
+      if (!target.defined()) continue;
+      if (!target.has_data()) target = allocate(target.shape(), target.dtype(), target.device());
+      inputs.push_back(&static_cast<InputNode&>(plans[item].node()));
+      inputs.back()->collect_gradient_in(target);
+    }
+  }
+  for (size_t k = 0; k < arriving.size(); ++k) {
+    for (size_t item = 0; item < arriving[k].size(); ++item) {
+      scope.results()[k][item].node().pull_back(arriving[k][item]);
+    }
+  }
+  for (InputNode* input : inputs) input->gradient_totals();  // Zeros, for one that nothing reached.
+}
+
+}  // namespace opforge::plan

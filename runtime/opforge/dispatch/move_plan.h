@@ -1,0 +1,67 @@
+// A `move` body as a tree of primitives. One generated function builds it, and it then serves
+// three ends: the outputs' shapes, their values, and the inputs' gradients.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "opforge/dispatch/rules.h"
+
+namespace opforge::plan {
+
+class Node;
+
+class Plan {
+ public:
+  explicit Plan(std::shared_ptr<Node> node) : node_(std::move(node)) {}
+  const Shape& shape() const;
+  Node& node() const { return *node_; }
+
+ private:
+  std::shared_ptr<Node> node_;
+};
+
+using Plans = std::vector<Plan>;
+
+Plan reshape(const Plan& x, const Ints& shape);
+Plan permute(const Plan& x, const Ints& axes);
+Plan expand_dims(const Plan& x, rule::Int axis);
+Plan broadcast_to(const Plan& x, const Ints& shape);
+Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start, std::optional<rule::Int> stop,
+           rule::Int step);
+Plan window(const Plan& x, const Ints& start, const Ints& size, std::string_view outside, Scalar fill);
+Plan join(const Plans& xs, rule::Int axis);
+
+// A body's inputs and outputs.
+class Scope {
+ public:
+  // `outputs` have the shapes that the shape rule gave, if the op has one.
+  Scope(const Call& call, size_t inputs, std::span<const Input> outputs);
+
+  const Plans& inputs(int index) const { return inputs_[index]; }
+  const Plan& input(int index) const { return inputs_[index][0]; }
+  const Input& outputs(int index) const { return expected_[index]; }
+  const Tensor& output(int index) const { return expected_[index][0]; }
+
+  // In the order of the op's outputs.
+  void add_result(Plans list) { results_.push_back(std::move(list)); }
+  void add_result(const Plan& plan) { add_result(Plans{plan}); }
+  const std::vector<Plans>& results() const { return results_; }
+
+ private:
+  std::vector<Plans> inputs_;
+  std::span<const Input> expected_;
+  std::vector<Plans> results_;
+};
+
+using Body = void (*)(const Call&, Scope&);
+
+// The shape rule of an op that leaves it to its body.
+void infer_shapes(const Call& call, const Op& forward, Body body, OutputShapes& shapes);
+
+void run(const Call& call, Body body);
+
+// Runs the adjoint plan for the given outputs of the backward op.
+void run_backward(const Call& call, const Op& forward, Body body, std::initializer_list<int> outputs);
+
+}  // namespace opforge::plan

@@ -1,0 +1,113 @@
+// An op's constant descriptor, which the generator writes, and the arguments of one call.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <variant>
+
+#include "opforge/core/tensor.h"
+
+namespace opforge {
+
+// One tensor, or the tensors of a list.
+using Input = std::span<const Tensor>;
+
+// Monostate is None. Numbers of every attribute type are Scalars, and words are string_views.
+using Attr = std::variant<std::monostate, Scalar, Ints, Pairs, DType, std::string_view>;
+
+enum class AttrType : uint8_t { kBool, kInt, kFloat, kScalar, kInts, kPairs, kDType, kWord };
+
+struct AttrSpec {
+  const char* name;
+  AttrType type;
+  bool optional;
+  std::span<const std::string_view> words;
+};
+
+struct TensorSpec {
+  const char* name;
+  int type;  // Index of its type variable.
+  bool list;
+  bool shape_only;  // An input whose elements are never read.
+  // For a gradient, the input whose shape and dtype it has; else -1. An input that is no float
+  // has no gradient, and leaves the output undefined.
+  int gradient_of;
+};
+
+struct Call;
+
+// Either promoted from the inputs that name it and then checked, or derived.
+struct TypeVariable {
+  const char* name;
+  uint32_t kinds;  // One bit per Kind: every dtype of it is allowed, a later catalogue's too.
+  std::span<const DTypeInfo* const> dtypes;
+  uint32_t same_as;     // One bit per earlier variable whose dtype is allowed.
+  const char* allowed;  // The three above, in words.
+  DType (*derive)(const Call&);
+};
+
+// For each output its shape, or the shapes of its list.
+using OutputShapes = SmallVector<SmallVector<Shape, 1>, 2>;
+
+enum class Family : uint8_t {
+  kMap,     // May run in place. New outputs take the axis order that the full-size inputs share.
+  kReduce,  // Any kernel with reductions.
+  kMove,    // Its body allocates its outputs, or returns views.
+};
+
+struct Op {
+  const char* name;
+  const char* doc;
+  Family family;
+  std::span<const TensorSpec> inputs;
+  std::span<const AttrSpec> attrs;
+  std::span<const TensorSpec> outputs;
+  std::span<const TypeVariable> types;
+  // Checks the `require` conditions and gives the shapes. It accepts unknown dimensions.
+  void (*rule)(const Call&, OutputShapes&);
+  void (*run)(const Call&);
+  // Null without a gradient. Its inputs are this op's inputs, then those of this op's outputs
+  // that it reads (under their names), then one gradient per output. It has the same attributes.
+  const Op* backward;
+};
+
+struct Catalogue {
+  const char* name;
+  std::span<const Op* const> ops;          // Without the backward ops.
+  std::span<const DTypeInfo* const> dtypes;  // All that its ops can name.
+};
+
+// A call whose arguments have been checked, as generated code sees it.
+struct Call {
+  Call(const Op& callee, std::span<const Input> input_list, std::span<const Attr> attr_list)
+      : op(callee), inputs(input_list), attrs(attr_list) {}
+
+  const Tensor& input(int index) const { return inputs[index][0]; }
+  Tensor& output(int index) const { return outputs[index][0]; }
+
+  template <class T>
+  decltype(auto) attr(int index) const {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return std::get<Scalar>(attrs[index]).as<T>();
+    } else {
+      return std::get<T>(attrs[index]);
+    }
+  }
+
+  template <class T>
+  std::optional<T> optional_attr(int index) const {
+    if (attrs[index].index() == 0) return std::nullopt;
+    return attr<T>(index);
+  }
+
+  const Op& op;
+  std::span<const Input> inputs;
+  std::span<const Attr> attrs;
+  Device device;
+  DType types[kMaxTypeVariables];
+  // An output that nobody wants is undefined. A move's new outputs arrive shape-only.
+  std::span<const std::span<Tensor>> outputs;
+};
+
+}  // namespace opforge

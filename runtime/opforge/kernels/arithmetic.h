@@ -1,0 +1,167 @@
+// The kernel language's exact functions, for every compute type. None has undefined behaviour.
+#pragma once
+
+#include "opforge/core/convert.h"
+
+// Picks the float or the double form of a compiler built-in; <cmath> would slow every compile.
+#define OPFORGE_BUILTIN(name, ...)             \
+  if constexpr (sizeof(T) == 4) {              \
+    return __builtin_##name##f(__VA_ARGS__);   \
+  } else {                                     \
+    return __builtin_##name(__VA_ARGS__);      \
+  }
+
+namespace opforge::math {
+
+// Integers wrap, so they are computed unsigned, and wide enough not to be promoted to int.
+template <class T>
+OPFORGE_INLINE auto wrapping(T x) {
+  if constexpr (kIsFloat<T>) {
+    return x;
+  } else {
+    return static_cast<std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>>(x);
+  }
+}
+
+// clang-format off
+template <class T> OPFORGE_INLINE T add(T a, T b) { return static_cast<T>(wrapping(a) + wrapping(b)); }
+template <class T> OPFORGE_INLINE T subtract(T a, T b) { return static_cast<T>(wrapping(a) - wrapping(b)); }
+template <class T> OPFORGE_INLINE T multiply(T a, T b) { return convert<T>(wrapping(a) * wrapping(b)); }
+template <class T> OPFORGE_INLINE T divide(T a, T b) { return a / b; }
+template <class T> OPFORGE_INLINE T negative(T x) { return static_cast<T>(-wrapping(x)); }
+template <class T> OPFORGE_INLINE T square(T x) { return multiply(x, x); }
+template <class T> OPFORGE_INLINE T reciprocal(T x) { return 1 / x; }
+
+template <class T> OPFORGE_INLINE bool equal(T a, T b) { return a == b; }
+template <class T> OPFORGE_INLINE bool not_equal(T a, T b) { return a != b; }
+template <class T> OPFORGE_INLINE bool less(T a, T b) { return a < b; }
+template <class T> OPFORGE_INLINE bool less_equal(T a, T b) { return a <= b; }
+template <class T> OPFORGE_INLINE bool greater(T a, T b) { return a > b; }
+template <class T> OPFORGE_INLINE bool greater_equal(T a, T b) { return a >= b; }
+
+// No short circuit: a branch would keep the loop from being vectorised.
+OPFORGE_INLINE bool logical_and(bool a, bool b) { return a & b; }
+OPFORGE_INLINE bool logical_or(bool a, bool b) { return a | b; }
+OPFORGE_INLINE bool logical_xor(bool a, bool b) { return a != b; }
+OPFORGE_INLINE bool logical_not(bool x) { return !x; }
+
+template <class T> OPFORGE_INLINE T bitwise_and(T a, T b) { return static_cast<T>(a & b); }
+template <class T> OPFORGE_INLINE T bitwise_or(T a, T b) { return static_cast<T>(a | b); }
+template <class T> OPFORGE_INLINE T bitwise_xor(T a, T b) { return static_cast<T>(a ^ b); }
+template <class T> OPFORGE_INLINE T bitwise_invert(T x) { return bitwise_xor(x, static_cast<T>(-1)); }
+
+template <class T> OPFORGE_INLINE T where(bool condition, T yes, T no) { return choose(condition, yes, no); }
+template <class T> OPFORGE_INLINE T stop_gradient(T x) { return x; }
+template <class T> OPFORGE_INLINE T sqrt(T x) { OPFORGE_BUILTIN(sqrt, x) }
+template <class T> OPFORGE_INLINE T rsqrt(T x) { return 1 / sqrt(x); }
+template <class T> OPFORGE_INLINE T fma(T a, T b, T c) { OPFORGE_BUILTIN(fma, a, b, c) }
+template <class T> OPFORGE_INLINE T copysign(T size, T sign) { OPFORGE_BUILTIN(copysign, size, sign) }
+template <class T> OPFORGE_INLINE T fmod(T a, T b) { OPFORGE_BUILTIN(fmod, a, b) }
+template <class T> OPFORGE_INLINE bool signbit(T x) { return bits(x) >> (8 * sizeof(T) - 1) != 0; }
+
+template <class T> OPFORGE_INLINE T floor(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(floor, x) } else { return x; } }
+template <class T> OPFORGE_INLINE T ceil(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(ceil, x) } else { return x; } }
+template <class T> OPFORGE_INLINE T trunc(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(trunc, x) } else { return x; } }
+template <class T> OPFORGE_INLINE T round(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(rint, x) } else { return x; } }
+// clang-format on
+
+template <class T>
+OPFORGE_INLINE bool isnan(T x) {
+  if constexpr (kIsFloat<T>) return x != x;
+  return false;
+}
+
+template <class T>
+OPFORGE_INLINE bool isinf(T x) {
+  if constexpr (kIsFloat<T>) return magnitude(x) == infinity<T>();
+  return false;
+}
+
+template <class T>
+OPFORGE_INLINE bool isfinite(T x) {
+  if constexpr (kIsFloat<T>) return magnitude(x) < infinity<T>();
+  return true;
+}
+
+template <class T>
+OPFORGE_INLINE bool is_negative(T x) {
+  if constexpr (std::is_signed_v<T>) return x < 0;
+  return false;
+}
+
+template <class T>
+OPFORGE_INLINE T abs(T x) {
+  if constexpr (kIsFloat<T>) {
+    return magnitude(x);
+  } else {
+    return is_negative(x) ? negative(x) : x;
+  }
+}
+
+template <class T>
+OPFORGE_INLINE T sign(T x) {
+  return choose(x > T{}, T{1}, choose(is_negative(x), static_cast<T>(-1), x));
+}
+
+template <class T>
+OPFORGE_INLINE T maximum(T a, T b) {
+  return choose((a > b) | isnan(a), a, b);
+}
+
+template <class T>
+OPFORGE_INLINE T minimum(T a, T b) {
+  return choose((a < b) | isnan(a), a, b);
+}
+
+// Has the sign of b, as in Python.
+template <class T>
+OPFORGE_INLINE T remainder(T a, T b) {
+  T rest{};
+  if constexpr (kIsFloat<T>) {
+    rest = fmod(a, b);
+    if (rest == 0) return copysign(T{}, b);
+  } else {
+    if (b == 0 || (is_negative(b) && negative(b) == 1)) return 0;  // lowest % -1 would trap.
+    rest = static_cast<T>(a % b);
+  }
+  return rest != 0 && is_negative(rest) != is_negative(b) ? add(rest, b) : rest;
+}
+
+template <class T>
+OPFORGE_INLINE T floor_divide(T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    if (b == 0 || !isfinite(a)) return a / b;
+    // floor(a / b) would be one too high where the division rounds up to a whole number.
+    const T rest = fmod(a, b);
+    const T whole = round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+    return whole == 0 ? copysign(T{}, a / b) : whole;
+  } else {
+    if (b == 0) return 0;
+    if (is_negative(b) && negative(b) == 1) return negative(a);  // lowest / -1 would trap.
+    return static_cast<T>(a / b - (a % b != 0 && is_negative(a) != is_negative(b) ? 1 : 0));
+  }
+}
+
+// A negative count is as large as its unsigned reading.
+template <class T>
+OPFORGE_INLINE T bitwise_left_shift(T x, T count) {
+  return wrapping(count) < 8 * sizeof(T) ? static_cast<T>(wrapping(x) << count) : T{};
+}
+
+template <class T>
+OPFORGE_INLINE T bitwise_right_shift(T x, T count) {
+  return static_cast<T>(wrapping(count) < 8 * sizeof(T) ? x >> count : is_negative(x) ? -1 : 0);
+}
+
+// A negative exponent gives the exact power, truncated: 0 unless the base is 1 or -1.
+template <class T>
+OPFORGE_INLINE T integer_power(T base, T exponent) {
+  if (is_negative(exponent) && abs(base) != 1) return 0;
+  T result = 1;
+  for (auto rest = wrapping(exponent); rest != 0; rest >>= 1, base = square(base)) {
+    if ((rest & 1) != 0) result = multiply(result, base);
+  }
+  return result;
+}
+
+}  // namespace opforge::math

@@ -1,0 +1,34 @@
+// How kernels treat memory that is larger than the cache.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace opforge::cpu {
+
+enum class Traffic : uint8_t {
+  kCached,    // Plain loads and stores.
+  kPrefetch,  // Inputs and outputs are prefetched.
+  kStream,    // Inputs are prefetched; outputs bypass the cache, which saves reading them first.
+};
+
+Traffic traffic_for(int64_t bytes_read, int64_t bytes_written);
+
+// Lets tests take every path on small tensors and on any processor.
+void force_traffic(std::optional<Traffic> traffic);
+
+// Streaming stores are not ordered: a thread calls this before others may read what it wrote.
+void finish_traffic(Traffic traffic);
+
+// Bytes that make it worth waking another thread.
+inline constexpr int64_t kBytesPerThread = 256 << 10;
+
+// Asks for the memory that lies some way past [at, at + bytes). A prefetch never faults.
+inline void prefetch_ahead(const void* at, int64_t bytes) {
+  constexpr int64_t kDistance = 4096;
+  constexpr int64_t kCacheLine = 64;
+  const char* ahead = static_cast<const char*>(at) + kDistance;
+  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(ahead + i, 0, 2);
+}
+
+}  // namespace opforge::cpu

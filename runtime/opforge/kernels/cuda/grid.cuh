@@ -1,0 +1,21 @@
+// Launches a barrier-free kernel: any object with blocks() and run(block, thread).
+#pragma once
+
+#include "opforge/kernels/cuda/launcher.h"
+
+namespace opforge::cuda {
+
+// One tile per block: a grid-stride loop is measurably slower.
+template <class Grid>
+__global__ void __launch_bounds__(kMapThreads) run_grid(const __grid_constant__ Grid grid) {
+  grid.run(blockIdx.x, threadIdx.x);
+}
+
+template <class Grid>
+int launch_grid(const Grid& grid, void* stream) {
+  const auto blocks = static_cast<unsigned>(grid.blocks());
+  run_grid<<<blocks, kMapThreads, 0, static_cast<cudaStream_t>(stream)>>>(grid);
+  return cudaGetLastError();
+}
+
+}  // namespace opforge::cuda

@@ -1,0 +1,85 @@
+// The move family's kernels, compiled once per element size.
+#include "opforge/kernels/cuda/grid.cuh"
+#include "opforge/kernels/cuda/move.h"
+#include "opforge/kernels/cuda/move_plans.h"
+
+namespace opforge::cuda {
+namespace {
+
+constexpr int kStagedPacks = 2;  // By each thread.
+
+// out[row * inputs + k] = in[k][row]. A gather would read each input a word at a time, so a block
+// stages `packs` whole packs of each in shared memory.
+template <class W>
+__global__ void __launch_bounds__(kMapThreads)
+    interleave(W* out, int32_t rows, const Divisor packs, const __grid_constant__ Joined<W> source) {
+  constexpr int V = kPackBytes / sizeof(W);
+  __shared__ alignas(kPackBytes) W tile[kMapThreads * kStagedPacks * V];
+  const int thread = threadIdx.x;
+  const int inputs = source.inputs;
+  const int pitch = static_cast<int>(packs.value) * V;
+  const int begin = blockIdx.x * pitch;
+  out += begin * inputs;
+  if (rows - begin < pitch) {
+    for (int i = thread; i < (rows - begin) * inputs; i += kMapThreads) {
+      out[i] = source.in[i % inputs][begin + i / inputs];
+    }
+    return;
+  }
+  const int slots = static_cast<int>(packs.value) * inputs;
+  Pack<W, V> staged[kStagedPacks];
+#pragma unroll
+  for (int u = 0; u < kStagedPacks; ++u) {
+    int32_t input = least(u * kMapThreads + thread, slots - 1);
+    const int pack = packs.split(input);
+    staged[u] = load_pack<V>(source.in[input] + begin + pack * V);
+  }
+#pragma unroll
+  for (int u = 0; u < kStagedPacks; ++u) store_pack<V>(tile + (u * kMapThreads + thread) * V, staged[u]);
+  __syncthreads();
+  const int end = inputs * pitch;
+  for (int slot = thread; slot < slots; slot += kMapThreads) {
+    int32_t row = slot * V;
+    int at = source.width.split(row) * pitch;
+    at += row;
+    Pack<W, V> pack;
+#pragma unroll
+    for (int j = 0; j < V; ++j) {
+      pack.set(j, tile[at]);
+      at += pitch;
+      if (at >= end) at -= end - 1;
+    }
+    store_pack<V>(out + slot * V, pack);
+  }
+}
+
+template <class W>
+int launch_interleave(const JoinJob& job, cudaStream_t stream) {
+  const int packs = kMapThreads * kStagedPacks / static_cast<int>(job.inputs.size());
+  const auto blocks = static_cast<unsigned>(ceil_div(job.rows, packs * kPackBytes / sizeof(W)));
+  interleave<<<blocks, kMapThreads, 0, stream>>>(static_cast<W*>(job.out), static_cast<int32_t>(job.rows),
+                                                 Divisor(packs), Joined<W>(job));
+  return cudaGetLastError();
+}
+
+}  // namespace
+
+int launch(const WindowJob& job, void* stream) {
+  int status = cudaSuccess;
+  plan_window(job, [&](const auto& grid) { status = launch_grid(grid, stream); });
+  return status;
+}
+
+int launch(const JoinJob& job, void* stream) {
+  int status = cudaSuccess;
+  if (interleaves(job)) {
+    visit_word(join_word_bytes(job), [&](auto word) {
+      status = launch_interleave<decltype(word)>(job, static_cast<cudaStream_t>(stream));
+    });
+  } else {
+    plan_join(job, [&](const auto& grid) { status = launch_grid(grid, stream); });
+  }
+  return status;
+}
+
+}  // namespace opforge::cuda

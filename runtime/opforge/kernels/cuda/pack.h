@@ -1,0 +1,85 @@
+// Several elements that travel as one access of up to 16 bytes.
+#pragma once
+
+#include "opforge/core/convert.h"
+
+namespace opforge::cuda {
+
+template <int Bytes>
+struct alignas(Bytes) Words {
+  uint32_t parts[Bytes / 4];
+};
+
+template <int Bytes>
+using Word = std::conditional_t<Bytes == 1, uint8_t, std::conditional_t<Bytes == 2, uint16_t,
+             std::conditional_t<Bytes == 4, uint32_t, Words<Bytes>>>>;
+
+inline constexpr int kPackBytes = 16;
+
+// Index a pack only with unrolled loop counters, or it leaves the registers.
+template <class T, int V>
+struct Pack {
+  Word<sizeof(T) * V> raw;
+
+  OPFORGE_INLINE T get(int lane) const { return reinterpret_cast<const T*>(&raw)[lane]; }
+  OPFORGE_INLINE void set(int lane, T value) { reinterpret_cast<T*>(&raw)[lane] = value; }
+};
+
+OPFORGE_INLINE bool aligned(const void* address, int64_t bytes) {
+  return reinterpret_cast<uintptr_t>(address) % bytes == 0;
+}
+
+// How many of `count` elements lie before the first boundary of a pack of V.
+template <int V, class T>
+OPFORGE_INLINE int head_of(const T* data, int64_t count) {
+  const auto head = static_cast<int>((0 - reinterpret_cast<uintptr_t>(data) / sizeof(T)) % V);
+  return head < count ? head : static_cast<int>(count);
+}
+
+template <int V, class T>
+OPFORGE_INLINE Pack<T, V> load_pack(const T* data) {
+  return {*reinterpret_cast<const Word<sizeof(T) * V>*>(data)};
+}
+
+template <int V, class T>
+OPFORGE_INLINE void store_pack(T* data, const Pack<T, V>& pack) {
+  *reinterpret_cast<Word<sizeof(T) * V>*>(data) = pack.raw;
+}
+
+// A stored element as a functor's argument.
+template <class To, class From>
+OPFORGE_INLINE To widen(From value) {
+  if constexpr (std::is_class_v<From>) {
+    return convert<To>(decode(value));
+  } else {
+    return convert<To>(value);
+  }
+}
+
+// A functor's result as a stored element.
+template <class To, class From>
+OPFORGE_INLINE Stored<To> narrow(From value) {
+  if constexpr (std::is_same_v<To, Float16>) {
+    return encode_float16(round_to_odd(value));
+  } else if constexpr (std::is_same_v<To, Bfloat16>) {
+    return encode_bfloat16(round_to_odd(value));
+  } else {
+    return convert<To>(value);
+  }
+}
+
+template <class T>
+consteval Repr storage_repr() {
+  if constexpr (std::is_class_v<T>) {
+    return std::is_same_v<T, Float16> ? Repr::kFloat16 : Repr::kBfloat16;
+  } else {
+    return repr_of<T>();
+  }
+}
+
+template <class T>
+OPFORGE_INLINE T least(T a, T b) {
+  return a < b ? a : b;
+}
+
+}  // namespace opforge::cuda

@@ -1,0 +1,55 @@
+// Plans each job, and launches it on the calling thread's stream.
+#include "opforge/device/gpu.h"
+#include "opforge/device/stream.h"
+#include "opforge/kernels/cuda/move.h"
+#include "opforge/kernels/cuda/plans.h"
+
+namespace opforge::cuda {
+
+extern const Launcher kCopyLaunchers[];
+extern const Launcher* const kPlainReduceLaunchers[];
+
+namespace {
+
+template <class Launch>
+void launch_on(Device device, Launch launch) {
+  Gpu& gpu = Gpu::get(device.index);
+  const ActiveGpu active(gpu);
+  gpu.check(launch(Stream::current(device).handle()));
+}
+
+Constants constants_of(const BoundKernel* kernel) {
+  return kernel != nullptr ? kernel->constants : Constants();
+}
+
+}  // namespace
+
+void run(const MapJob& job, Device device) {
+  MapPlan plan;
+  const int variant = plan_map(job, plan);
+  const Launcher* table = job.kernel != nullptr ? job.kernel->kernel.launchers : kCopyLaunchers;
+  const Launcher& launcher = choose_launcher(table, variant, plan, job.sources.size(), job.sinks.size());
+  launch_on(device, [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
+}
+
+void run(const ReduceJob& job, Device device) {
+  const Launcher& launcher =
+      job.kernel != nullptr
+          ? choose_launcher(job.kernel->kernel.launchers, job.kernel->variant, job)
+          : choose_launcher(kPlainReduceLaunchers[static_cast<int>(job.combiner)],
+                            static_cast<int>(job.accumulator.repr()), job);
+  ReducePlan plan;
+  const Tensor partials = plan_reduce(job, launcher.path, plan);
+  launch_on(device, [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
+  if (partials.defined()) job.finish(partials);
+}
+
+void run(const WindowJob& job, Device device) {
+  launch_on(device, [&](void* stream) { return launch(job, stream); });
+}
+
+void run(const JoinJob& job, Device device) {
+  launch_on(device, [&](void* stream) { return launch(job, stream); });
+}
+
+}  // namespace opforge::cuda

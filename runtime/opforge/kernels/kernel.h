@@ -1,0 +1,79 @@
+// A functor's compiled forms, and the operands of one run.
+#pragma once
+
+#include <span>
+
+#include "opforge/core/tensor.h"
+#include "opforge/kernels/functor.h"
+
+// Names the tables `name` of all instruction sets, and the CUDA one where there is one.
+#ifdef __x86_64__
+#define OPFORGE_DECLARE_FOR_EACH_ISA(declaration) \
+  namespace baseline { extern const declaration; } \
+  namespace avx2 { extern const declaration; }     \
+  namespace avx512 { extern const declaration; }
+#define OPFORGE_FOR_EACH_ISA(name) baseline::name, avx2::name, avx512::name
+#else
+#define OPFORGE_DECLARE_FOR_EACH_ISA(declaration) \
+  namespace baseline { extern const declaration; }
+#define OPFORGE_FOR_EACH_ISA(name) baseline::name, baseline::name, baseline::name
+#endif
+
+#if OPFORGE_WITH_CUDA
+#define OPFORGE_IF_CUDA(table) table
+#else
+#define OPFORGE_IF_CUDA(table) nullptr
+#endif
+
+namespace opforge {
+
+namespace cuda {
+struct Launcher;
+}
+
+// A functor for one choice of compute types.
+struct Variant {
+  uint64_t key;  // The compute types of the type variables that matter, as made by variant_key.
+  Repr types[kMaxOperands];  // Of the functor's inputs, then its outputs.
+};
+
+constexpr uint64_t variant_key(std::initializer_list<Repr> compute_types) {
+  uint64_t key = 0;
+  for (const Repr type : compute_types) key = key << 4 | static_cast<uint64_t>(type);
+  return key;
+}
+
+struct Kernel {
+  std::span<const Variant> variants;
+  const cpu::Loop* loops[3];  // By instruction set, then by variant.
+  const cuda::Launcher* launchers;
+};
+
+// A kernel, with the variant and the constants of one call.
+struct BoundKernel {
+  BoundKernel(const Kernel& table, std::initializer_list<DType> key_types, Constants values = {});
+
+  const Repr* types() const { return kernel.variants[variant].types; }
+
+  const Kernel& kernel;
+  int variant = 0;
+  Constants constants;
+};
+
+// An input of a kernel. Its values are cast to `as` before they take the functor's type.
+struct Source {
+  const Tensor* tensor = nullptr;
+  DType as;
+
+  // Whether that cast can change a value.
+  bool rounds() const { return tensor->dtype() != as && !holds(as, tensor->dtype()); }
+};
+
+inline Source source(const Tensor& tensor) { return {&tensor, tensor.dtype()}; }
+
+using Sources = std::span<const Source>;
+
+// The outputs of a map. A null one is computed and dropped.
+using Sinks = std::span<const Tensor* const>;
+
+}  // namespace opforge

@@ -1,0 +1,56 @@
+#include "opforge/core/error.h"
+#include "opforge/kernels/families.h"
+#include "opforge/kernels/jobs.h"
+
+namespace opforge {
+
+namespace cpu {
+OPFORGE_DECLARE_FOR_EACH_ISA(Loop kAccumulateLoops[])
+}
+namespace cuda {
+extern const Launcher kAccumulateLaunchers[];
+}
+
+namespace kernels {
+namespace {
+
+constexpr Variant kAccumulateVariants[] = {
+    {variant_key({Repr::kFloat32}), {Repr::kFloat32, Repr::kFloat32, Repr::kFloat32}},
+    {variant_key({Repr::kFloat64}), {Repr::kFloat64, Repr::kFloat64, Repr::kFloat64}},
+};
+
+const Kernel& accumulate_kernel() {
+  using namespace cpu;  // NOLINT(google-build-using-namespace): for the macro.
+  static constexpr Kernel kKernel = {kAccumulateVariants,
+                                     {OPFORGE_FOR_EACH_ISA(kAccumulateLoops)},
+                                     OPFORGE_IF_CUDA(cuda::kAccumulateLaunchers)};
+  return kKernel;
+}
+
+void run_map(const BoundKernel* kernel, Sources sources, Sinks sinks) {
+  const Tensor* leader = nullptr;
+  for (const Tensor* sink : sinks) {
+    if (sink != nullptr && (leader == nullptr || sink->ndim() > leader->ndim())) leader = sink;
+  }
+  if (leader == nullptr || leader->size() == 0) return;
+  run_on(leader->device(), MapJob{kernel, sources, sinks, *leader});
+}
+
+}  // namespace
+
+void map(const BoundKernel& kernel, Sources sources, Sinks sinks) { run_map(&kernel, sources, sinks); }
+
+void copy(const Tensor& to, const Tensor& from) {
+  const Source sources[] = {source(from)};
+  const Tensor* sinks[] = {&to};
+  run_map(nullptr, sources, sinks);
+}
+
+void accumulate(const Tensor& to, const Tensor& from) {
+  const Source sources[] = {source(to), source(from)};
+  const Tensor* sinks[] = {&to};
+  map(BoundKernel(accumulate_kernel(), {result_type(to.dtype(), from.dtype())}), sources, sinks);
+}
+
+}  // namespace kernels
+}  // namespace opforge

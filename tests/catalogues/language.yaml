@@ -1,0 +1,234 @@
+# Uses each part of the catalogue language that the built-in ops do not. Its matrix holds every
+# function to its stated error and every derivative to finite differences.
+version: 1
+
+dtypes:
+  float8_e4m3fnuz: {kind: float, bits: 8, exponent: 4, mantissa: 3, bias: 8, specials: fnuz}
+  float16_e6m9: {kind: float, bits: 16, exponent: 6, mantissa: 9, overflow: saturate, compute: float64}
+
+groups:
+  wide: [float32, float64]
+  some_ints: [int8, uint8, int32, int64, uint64]
+
+ops:
+  exponentials:
+    inputs: {x: T}
+    outputs: {a: T, b: T, c: T, d: T, e: T, f: T, g: T, h: T}
+    types: {T: wide}
+    shape: x.shape
+    kernel: |
+      a = exp(x)
+      b = expm1(x)
+      c = sinh(x)
+      d = cosh(x)
+      e = tanh(x)
+      f = erf(x)
+      g = sigmoid(x)
+      h = softplus(x)
+    grad: auto
+
+  logarithms:
+    inputs: {x: T}
+    outputs: {a: T, b: T, c: T, d: T, e: T, f: T, g: T, h: T}
+    types: {T: wide}
+    shape: x.shape
+    kernel: |
+      a = log(x)
+      b = log1p(x)
+      c = log2(x)
+      d = log10(x)
+      e = sqrt(x)
+      f = rsqrt(x)
+      g = acosh(x)
+      h = reciprocal(x)
+    grad: auto
+
+  angles:
+    inputs: {x: T}
+    outputs: {a: T, b: T, c: T, d: T, e: T, f: T, g: T, h: T}
+    types: {T: wide}
+    shape: x.shape
+    kernel: |
+      a = sin(x)
+      b = cos(x)
+      c = tan(x)
+      d = asin(x)
+      e = acos(x)
+      f = atan(x)
+      g = asinh(x)
+      h = atanh(x)
+    grad: auto
+
+  of_two_floats:
+    inputs: {x: T, y: T}
+    outputs: {a: T, b: T, c: T, d: T, e: T, f: T, g: T, h: T}
+    types: {T: wide}
+    require: [x.shape == y.shape]
+    shape: x.shape
+    kernel: |
+      a = x ** y
+      b = atan2(x, y)
+      c = hypot(x, y)
+      d = logaddexp(x, y)
+      e = fmod(x, y)
+      f = copysign(x, y)
+      g = fma(x, y, x)
+      h = x / y - x ** 3
+    grad: auto
+
+  of_two_numbers:
+    inputs: {x: T, y: T}
+    outputs: {a: T, b: T, c: T, d: T, e: T, f: T, g: bool, h: bool}
+    types: {T: [wide, some_ints]}
+    shape: broadcast(x, y)
+    kernel: |
+      a = x // y
+      b = x % y
+      c = maximum(x, y)
+      d = minimum(x, -y)
+      e = abs(x) * sign(y)
+      f = floor(x) + ceil(y) - trunc(x) + round(y)
+      g = x < y <= 300 or x == y
+      h = logical_xor(x >= y, x != 0) and not signbit(y)
+    grad: auto
+
+  of_bits:
+    inputs: {x: T, y: T}
+    outputs: {a: T, b: T, c: T, d: T, e: float32}
+    types: {T: some_ints}
+    shape: broadcast(x, y)
+    kernel: |
+      a = (x & y) | (~x ^ 5)
+      b = x << y
+      c = x >> y
+      d = x ** y
+      e = x * 0.5 + x / 4
+
+  masked_root:
+    doc: An untaken branch leaks no NaN into the gradient.
+    inputs: {x: T}
+    outputs: {y: T}
+    types: {T: floats}
+    shape: x.shape
+    kernel: y = where(x > 0, sqrt(x), 0)
+    grad: auto
+    reference: np.where(x > 0, np.sqrt(x), 0)
+
+  activation:
+    doc: Chooses on attributes, and inlines another op.
+    inputs: {x: T}
+    attrs:
+      kind: {type: [gated, leaky], default: gated}
+      slope: {type: float, default: 0.1}
+      limit: {type: "float?", default: null}
+      shift: {type: scalar, default: 1}
+    outputs: {y: T}
+    types: {T: [float16, float32]}
+    require: [slope >= 0]
+    shape: x.shape
+    kernel: |
+      z = swiglu(x, shift) if kind == "gated" else x * where(x > 0, 1, slope / 2)
+      y = z if limit is None else minimum(z, limit)
+    grad: auto
+    samples:
+      - {x: [n]}
+      - {x: [2, n], limit: 1.5}
+
+  quantized:
+    doc: Casts within a body, with a gradient that passes straight through.
+    inputs: {x: T}
+    outputs: {y: T, code: int8}
+    types: {T: [float16, float64]}
+    shape: x.shape
+    kernel: |
+      limited = minimum(x * 2, finfo(T).max)
+      y = x + stop_gradient(cast(limited, float8_e4m3fnuz) - cast(limited, T))
+      code = cast(x * 40, int8)
+    grad: auto
+
+  statistics:
+    inputs: {x: T}
+    attrs: {axis: {type: "axes?", default: null}}
+    outputs: {largest: T, least: T, average: T, positive: bool}
+    types: {T: [float16, float32, int8]}
+    shape: reduced(x, axis)
+    over: axis
+    kernel: |
+      largest = max(x)
+      least = min(x)
+      average = mean(x)
+      positive = all(x > -3.9)
+    grad: auto
+
+  product:
+    inputs: {x: T}
+    outputs: {y: T}
+    types: {T: [float64, int32]}
+    shape: removed(x, 0)
+    over: 0
+    kernel: y = prod(x)
+    grad: auto
+    samples:
+      - {x: [3, n]}
+    reference: np.prod(x, axis=0)
+
+  normalized:
+    doc: Reductions whose results flow back into the elements.
+    inputs: {x: T, weight: T}
+    attrs: {eps: {type: float, default: 1e-3}}
+    outputs: {y: T, scale: T}
+    types: {T: [bfloat16, float32]}
+    require:
+      - weight.shape == x.shape[-1:]
+    shape: {y: x.shape, scale: "x.shape[:-1]"}
+    over: -1
+    kernel: |
+      scale = rsqrt(sum(x * x) / count() + eps)
+      y = x * scale * weight
+    grad: auto
+    samples:
+      - {x: [3, n], weight: [n]}
+      - {x: [n, 8], weight: [8]}
+
+  shuffled:
+    doc: Every view, with the shape left to the body.
+    inputs: {x: T}
+    attrs: {copies: {type: int, default: 2}}
+    outputs: {y: T}
+    types: {T: [float16, float64, uint8]}
+    require:
+      - x.ndim == 2 and copies in range(1, 9)
+    move: |
+      flipped = slice(permute(x, [1, 0]), 0, None, None, -2)
+      repeated = broadcast_to(expand_dims(flipped, 0), [copies, *flipped.shape])
+      y = join([reshape(repeated, [repeated.size]), reshape(x, [x.size])], 0)
+    grad: auto
+    samples:
+      - {x: [3, n]}
+
+  rolled:
+    doc: Windows that crop as well as extend.
+    inputs: {x: T}
+    attrs:
+      starts: {type: ints}
+      mode: {type: [constant, reflect, symmetric, edge, wrap]}
+    outputs: {y: T}
+    types: {T: [bfloat16, float32, int8]}
+    require:
+      - len(starts) == x.ndim and min(x.shape) > 0
+    shape: "[n + (1 if i % 2 == 0 else 0) for i, n in enumerate(x.shape)]"
+    move: y = window(x, starts, y.shape, mode, fill=-1)
+    grad: auto
+    samples:
+      - {x: [3, n], starts: [1, -2]}
+      - {x: [2, 3, 2, 3, n], starts: [-1, 1, -1, 20, 0]}
+
+  doubled:
+    doc: A gradient written over ops, which reads the output.
+    inputs: {x: T, bias: T}
+    outputs: {y: T}
+    types: {T: [float32]}
+    shape: broadcast(x, bias)
+    kernel: y = 2 * x + bias
+    grad: {x: "grad.y + dropout_grad(grad.y, ones_like(y), keep_prob=1)", bias: auto}
+    reference: 2 * x + bias

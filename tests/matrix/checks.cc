@@ -1,0 +1,172 @@
+#include "matrix/checks.h"
+
+#include <deque>
+
+#include "matrix/compare.h"
+#include "matrix/layouts.h"
+#include "opforge/runtime.h"
+
+namespace opforge::matrix {
+namespace {
+
+std::vector<Input> as_inputs(const Results& tensors) { return {tensors.begin(), tensors.end()}; }
+
+// One call's tensors in memory.
+class Operands {
+ public:
+  Operands(const Op& op, const Case& test, std::string layout, Device device)
+      : layout_(std::move(layout)), device_(device) {
+    for (size_t i = 0; i < test.inputs.size(); ++i) {
+      auto& list = inputs_.emplace_back();
+      for (const InputData& in : test.inputs[i]) {
+        const bool shape_only = layout_ == "fresh" && op.inputs[i].shape_only;
+        list.push_back(shape_only ? Tensor::shape_only(in.shape, in.dtype, device) : place_input(in));
+      }
+    }
+  }
+
+  std::vector<Input> inputs() const { return as_inputs(inputs_); }
+
+  const Placed& place_output(const OutputData& out) {
+    const auto fits = [&](const Placed* input) {
+      return input->tensor().dtype() == out.dtype && input->tensor().shape() == out.shape;
+    };
+    const auto reused = std::find_if(read_only_.begin(), read_only_.end(), fits);
+    if (layout_ != "in_place" || reused == read_only_.end()) {
+      return placed_.emplace_back(out.dtype, out.shape, out.shape, nullptr, layout_, 0, device_);
+    }
+    const Placed& input = **reused;
+    read_only_.erase(reused);
+    return input;
+  }
+
+  bool inputs_unchanged() const {
+    return std::all_of(read_only_.begin(), read_only_.end(), [](const Placed* input) { return input->unchanged(); });
+  }
+
+ private:
+  const Tensor& place_input(const InputData& in) {
+    const int ordinal = static_cast<int>(placed_.size()) + 1;
+    read_only_.push_back(&placed_.emplace_back(in.dtype, in.shape, in.distinct, in.bytes, layout_, ordinal, device_));
+    return placed_.back().tensor();
+  }
+
+  std::string layout_;
+  Device device_;
+  std::deque<Placed> placed_;
+  std::vector<const Placed*> read_only_;
+  Results inputs_;
+};
+
+// With `may_be_unknown`, a dimension may be unknown in place of the right size.
+std::string check_specs(const Op& op, const Case& test, const Results& results, bool may_be_unknown) {
+  for (size_t k = 0; k < results.size(); ++k) {
+    if (!test.outputs[k]) continue;
+    const std::vector<OutputData>& expected = *test.outputs[k];
+    if (results[k].size() != expected.size()) {
+      return text(op.outputs[k].name, " has ", results[k].size(), " tensors; expected ", expected.size());
+    }
+    for (size_t item = 0; item < expected.size(); ++item) {
+      const Tensor& got = results[k][item];
+      const Shape& shape = expected[item].shape;
+      const auto agree = [&](int64_t a, int64_t b) { return a == b || (may_be_unknown && a == kUnknown); };
+      if (got.dtype() != expected[item].dtype ||
+          !std::equal(got.shape().begin(), got.shape().end(), shape.begin(), shape.end(), agree)) {
+        return text(op.outputs[k].name, " is ", got, "; expected ", expected[item].dtype, shape);
+      }
+    }
+  }
+  return {};
+}
+
+std::string check_output(const TensorSpec& spec, size_t item, const Tensor& got, const Placed* placed,
+                         const OutputData& expected) {
+  bool guards_intact = true;
+  const std::string bytes = placed != nullptr ? placed->read(guards_intact) : row_major_bytes(got);
+  const std::string fault = guards_intact ? first_wrong_element(bytes, expected) : "memory outside it was written";
+  return fault.empty() ? fault : text(spec.name, spec.list ? text("[", item, "]") : "", ": ", fault);
+}
+
+const char* error_name(const Error& error) {
+  if (dynamic_cast<const ValueError*>(&error) != nullptr) return "ValueError";
+  if (dynamic_cast<const TypeError*>(&error) != nullptr) return "TypeError";
+  if (dynamic_cast<const IndexError*>(&error) != nullptr) return "IndexError";
+  return dynamic_cast<const MemoryError*>(&error) != nullptr ? "MemoryError" : "DeviceError";
+}
+
+// Hides one axis of the first input, or with `everywhere` of all inputs.
+Results specs_of(const Case& test, Device device, size_t hidden_axis, bool everywhere) {
+  Results specs;
+  for (const std::vector<InputData>& list : test.inputs) {
+    specs.emplace_back();
+    for (const InputData& in : list) {
+      Shape shape = in.shape;
+      const bool is_first = specs.size() == 1 && specs[0].empty();
+      if (hidden_axis < shape.size() && (everywhere || is_first)) shape[hidden_axis] = kUnknown;
+      specs.back().push_back(Tensor::shape_only(shape, in.dtype, device));
+    }
+  }
+  return specs;
+}
+
+}  // namespace
+
+std::string check_values(const Op& op, const Case& test, const std::string& layout, Device device) {
+  Operands operands(op, test, layout, device);
+  Results results(op.outputs.size());
+  std::vector<std::vector<const Placed*>> placed(op.outputs.size());
+  std::vector<Output> outputs;
+  for (size_t k = 0; k < op.outputs.size(); ++k) {
+    if (!test.outputs[k] || layout == "fresh") {
+      outputs.push_back(test.outputs[k] ? Output::fresh(results[k]) : Output::skip());
+      continue;
+    }
+    for (const OutputData& out : *test.outputs[k]) {
+      placed[k].push_back(&operands.place_output(out));
+      results[k].push_back(placed[k].back()->tensor());
+    }
+    outputs.push_back(Output::into(results[k]));
+  }
+  call(op, operands.inputs(), test.attrs, outputs);
+  std::string fault = check_specs(op, test, results, /*may_be_unknown=*/false);
+  for (size_t k = 0; k < results.size(); ++k) {
+    for (size_t item = 0; item < results[k].size() && fault.empty(); ++item) {
+      const Placed* place = placed[k].empty() ? nullptr : placed[k][item];
+      fault = check_output(op.outputs[k], item, results[k][item], place, (*test.outputs[k])[item]);
+    }
+  }
+  return fault.empty() && !operands.inputs_unchanged() ? "an input was written" : fault;
+}
+
+std::string check_refusal(const Op& op, const Case& test, Device device) {
+  try {
+    call(op, Operands(op, test, "contiguous", device).inputs(), test.attrs);
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    const bool right = error_name(error) == test.raises && message.starts_with(text(op.name, ": ")) &&
+                       message.find(test.message) != std::string::npos;
+    return right ? "" : text("expected ", test.raises, " ", test.message, ", but got ", error_name(error), ": ", message);
+  }
+  return text("expected ", test.raises, ", but nothing was thrown");
+}
+
+std::string check_inference(const Op& op, const Case& test, Device device) {
+  const auto check = [&](size_t hidden_axis, bool everywhere) {
+    const Results specs = specs_of(test, device, hidden_axis, everywhere);
+    return check_specs(op, test, infer(op, as_inputs(specs), test.attrs), hidden_axis < kMaxRank);
+  };
+  std::string fault = check(kMaxRank, false);
+  for (size_t axis = 0; axis < 4 && fault.empty(); ++axis) {
+    for (const bool everywhere : {false, true}) {
+      try {
+        if (fault.empty()) fault = check(axis, everywhere);
+      } catch (const ValueError& error) {
+        // A list's length cannot be unknown, so saying that is right too.
+        if (std::string(error.what()).find("depends on an unknown") == std::string::npos) throw;
+      }
+    }
+  }
+  return fault;
+}
+
+}  // namespace opforge::matrix

@@ -1,0 +1,43 @@
+// The generated test matrix: op x dtype x backend x layout.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "opforge/dispatch/op.h"
+
+namespace opforge::matrix {
+
+struct Source {
+  const Catalogue& catalogue;
+  std::string cases_directory;
+};
+
+// Defined by the generated suites.
+const Source& source();
+
+inline constexpr const char* kBackends[] = {"baseline", "avx2", "avx512", "cuda"};
+
+struct Row {
+  const Op* op;
+  std::string dtype;
+  std::string backend;
+  std::string layout;
+};
+
+class Matrix : public testing::TestWithParam<Row> {};
+
+struct DTypeLayouts {
+  const char* dtype;
+  std::vector<const char*> layouts;
+};
+
+testing::internal::ParamGenerator<Row> rows(const Op& op, const std::vector<DTypeLayouts>& dtypes);
+std::string row_name(const testing::TestParamInfo<Row>& info);
+
+// How GoogleTest shows a row.
+void PrintTo(const Row& row, std::ostream* out);  // NOLINT(readability-identifier-naming)
+
+}  // namespace opforge::matrix

@@ -11,14 +11,16 @@ namespace {
 
 constexpr int kLaps = 5;
 
-std::string nested(const std::vector<float>& values, const Shape& shape, size_t axis, size_t& next) {
+std::string nested(const std::vector<float>& values, const Shape& shape, size_t axis,
+                   size_t& next) {
   if (axis == shape.size()) {
     char digits[16];
     std::snprintf(digits, sizeof digits, "%g", values[next++]);
     return digits;
   }
   std::string result;
-  for (int64_t i = 0; i < shape[axis]; ++i) result += text(i > 0 ? " " : "", nested(values, shape, axis + 1, next));
+  for (int64_t i = 0; i < shape[axis]; ++i)
+    result += text(i > 0 ? " " : "", nested(values, shape, axis + 1, next));
   return text("[", result, "]");
 }
 
@@ -43,10 +45,14 @@ std::vector<NamedCall> small_calls(Device device) {
   std::vector<float> counting(16);
   std::iota(counting.begin(), counting.end(), 0);
   return {
-      {"dropout_grad", {{tensor({3, 1, 2, 4, 1, 4}, {2, 1, 3})}, {tensor({1, 0, 0, 1, 1, 0}, {2, 1, 3})}}, {Scalar(0.5)}},
+      {"dropout_grad",
+       {{tensor({3, 1, 2, 4, 1, 4}, {2, 1, 3})}, {tensor({1, 0, 0, 1, 1, 0}, {2, 1, 3})}},
+       {Scalar(0.5)}},
       {"ones_like", {{from_values(std::vector<int32_t>(27), {3, 3, 3}, int32, device)}}, {Attr()}},
       {"pad", {{square}}, {Pairs{{1, 1}, {1, 1}}, std::string_view("constant"), Scalar(0)}},
-      {"stack", {{tensor(std::vector<float>(16), {2, 2, 2, 2}), tensor(counting, {2, 2, 2, 2})}}, {Scalar(2)}},
+      {"stack",
+       {{tensor(std::vector<float>(16), {2, 2, 2, 2}), tensor(counting, {2, 2, 2, 2})}},
+       {Scalar(2)}},
       {"float_status", {{with_nan}}, {}},
       {"float_status", {{tensor({1, 2, 3, 4, 5, 88}, {3, 2})}}, {}},
       {"isnan", {{with_nan}}, {}},
@@ -58,9 +64,11 @@ std::vector<NamedCall> small_calls(Device device) {
 void tour(const std::string& backend, Device device) {
   std::printf("\n== %s\n", backend.c_str());
   for (const NamedCall& small : small_calls(device)) {
-    std::printf("%-13s %s\n%13s %s\n", small.op.c_str(), show(small.inputs).c_str(), "->", show(small.run()).c_str());
+    std::printf("%-13s %s\n%13s %s\n", small.op.c_str(), show(small.inputs).c_str(), "->",
+                show(small.run()).c_str());
   }
-  std::printf("\n%-24s %9s %9s\n", "16x64x112x112 float32", "GB/s", device.is_cuda() ? "copy" : "memcpy");
+  std::printf("\n%-24s %9s %9s\n", "16x64x112x112 float32", "GB/s",
+              device.is_cuda() ? "copy" : "memcpy");
   for (const Workload& workload : workloads()) {
     if (!workload.has_target) continue;
     Race race(workload, {16, 64, 112, 112}, float32, device);
@@ -73,23 +81,23 @@ void tour_all() {
   for (const Isa isa : kAllIsas) {
     if (isa > best_isa()) continue;
     set_isa(isa);
-    tour(text("cpu: ", isa, isa == best_isa() ? " (the default here)" : "", ", threads: ", num_threads(),
-              " (memcpy uses 1)"), Device::cpu());
+    tour(text("cpu: ", isa, isa == best_isa() ? " (the default here)" : "",
+              ", threads: ", num_threads(), " (memcpy uses 1)"),
+         Device::cpu());
   }
   try {
     Gpu::get(0);
   } catch (const DeviceError& absent) {
     std::printf("\n== %s\n", absent.what());
   }
-  for (int index = 0; index < cuda_device_count(); ++index) tour(text(Device::cuda(index)), Device::cuda(index));
+  for (int index = 0; index < cuda_device_count(); ++index)
+    tour(text(Device::cuda(index)), Device::cuda(index));
 }
 
 }  // namespace
 }  // namespace opforge::bench
 
-int main() try {
-  opforge::bench::tour_all();
-} catch (const std::exception& error) {
+int main() try { opforge::bench::tour_all(); } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

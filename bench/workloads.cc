@@ -13,13 +13,17 @@ const Op& find_op(const std::string& name) {
   fail<ValueError>("there is no op named ", name);
 }
 
-Workload unary(const std::string& op, const std::vector<Attr>& attrs = {}, const std::string& detail = "",
-               bool has_target = true) {
-  return {op + detail, has_target, [=](const Tensor& x, const Tensor&) { return NamedCall{op, {{x}}, attrs}; }};
+Workload unary(const std::string& op, const std::vector<Attr>& attrs = {},
+               const std::string& detail = "", bool has_target = true) {
+  return {op + detail, has_target, [=](const Tensor& x, const Tensor&) {
+            return NamedCall{op, {{x}}, attrs};
+          }};
 }
 
 Workload binary(const std::string& op, const std::vector<Attr>& attrs, bool has_target) {
-  return {op, has_target, [=](const Tensor& x, const Tensor& y) { return NamedCall{op, {{x}, {y}}, attrs}; }};
+  return {op, has_target, [=](const Tensor& x, const Tensor& y) {
+            return NamedCall{op, {{x}, {y}}, attrs};
+          }};
 }
 
 Workload padded(std::string_view mode) {
@@ -85,7 +89,8 @@ Race::Race(const Workload& workload, const Shape& shape, DType dtype, Device dev
       outputs_(call_.run()) {
   const Op& op = find_op(call_.op);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
-    for (const Tensor& input : call_.inputs[i]) bytes_ += op.inputs[i].shape_only ? 0 : input.nbytes();
+    for (const Tensor& input : call_.inputs[i])
+      bytes_ += op.inputs[i].shape_only ? 0 : input.nbytes();
   }
   for (const std::vector<Tensor>& output : outputs_) bytes_ += output[0].nbytes();
   const Tensor size = Tensor::shape_only({bytes_ / 2}, uint8, device);
@@ -105,7 +110,9 @@ double Race::seconds(const std::function<void()>& work) const {
 double Race::lap() {
   copy_seconds_.push_back(seconds([&] {
     if (device_.is_cuda()) {
-      Gpu::get(device_.index).copy(copy_to_.data(), copy_from_.data(), copy_to_.nbytes(), Stream::current(device_).handle());
+      Gpu::get(device_.index)
+          .copy(copy_to_.data(), copy_from_.data(), copy_to_.nbytes(),
+                Stream::current(device_).handle());
     } else {
       std::memcpy(copy_to_.data(), copy_from_.data(), copy_to_.nbytes());
     }

@@ -13,9 +13,16 @@ if(OPFORGE_CUDA)
 endif()
 
 if(OPFORGE_WITH_CUDA)
-  # Machine code for one architecture, and PTX that the driver compiles for any later GPU.
+  # Machine code for one architecture, and PTX that the driver compiles for any later GPU. It is
+  # that of this machine's first GPU, or without one Ampere's.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "CUDA architectures")
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE capabilities ERROR_QUIET)
+    set(architecture 80)
+    if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
+      set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "CUDA architectures")
   endif()
   enable_language(CUDA)
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.1)

@@ -13,7 +13,9 @@ from .output import remove_stale, write_if_changed
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m codegen", description=__doc__)
-    parser.add_argument("product", choices=("sources", "cases"), help="the library's sources, or its test matrix")
+    parser.add_argument(
+        "product", choices=("sources", "cases"), help="the library's sources, or its test matrix"
+    )
     parser.add_argument("catalogue", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--built-in", action="store_true", help="the catalogue is opforge's own")
@@ -25,9 +27,11 @@ def _run(options: argparse.Namespace) -> None:
     catalogue = load_catalogue(path, None) if options.built_in else load_user_catalogue(path)
     files: Iterable[tuple[str, bytes]]
     if options.product == "sources":
-        files = ((name, text.encode(errors="replace")) for name, text in generate(catalogue).items())
+        files = (
+            (name, text.encode(errors="replace")) for name, text in generate(catalogue).items()
+        )
     else:
-        from .cases.files import matrix_files  # noqa: PLC0415 - only tests need NumPy
+        from .cases.files import matrix_files  # Only tests need NumPy.
 
         files = matrix_files(catalogue)
     written = []

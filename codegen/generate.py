@@ -29,6 +29,9 @@ def generate(catalogue: Catalogue) -> dict[str, str]:
     for name, members in shards.cuda_shards(ops).items():
         add(f"cuda/{name}.cu", "cuda.cu.j2", ops=members)
     add("ops.md", "ops.md.j2", entries=[reference.entry(op) for op in ops])
-    folders = {folder: sorted(p for p in files if p.startswith(f"{folder}/")) for folder in ("host", "cpu", "cuda")}
+    folders = {
+        folder: sorted(p for p in files if p.startswith(f"{folder}/"))
+        for folder in ("host", "cpu", "cuda")
+    }
     add("sources.cmake", "sources.cmake.j2", folders=folders)
     return files

@@ -22,7 +22,15 @@ Shape = list[int]
 # Around the CPU's granule (64) and block (512), and beyond a CUDA tile (2048).
 _LENGTHS = (0, 1, 2, 7, 63, 64, 65, 511, 513, 2200)
 _THREADED = 66_000  # Elements.
-_SHAPES: list[Shape] = [[], *([n] for n in _LENGTHS), [3, 0], [4, 3], [5, 67], [2, 3, 4, 5], [130, 517]]
+_SHAPES: list[Shape] = [
+    [],
+    *([n] for n in _LENGTHS),
+    [3, 0],
+    [4, 3],
+    [5, 67],
+    [2, 3, 4, 5],
+    [130, 517],
+]
 _SHAPES.append([2, 1, 1] * (MAX_RANK // 3))
 _REDUCE_SHAPES: list[Shape] = [[2, 35001], [1031, 64], [9, 4104], [70, 7, 33]]
 _LIST_LENGTHS = (2, 3, 1, 4, 5)
@@ -46,13 +54,21 @@ class Call:
         return replace(self, attrs={**self.attrs, name: value})
 
     def __str__(self) -> str:
-        shapes = (f"{name}: {' '.join(map(str, listed[:3]))}" for name, listed in self.shapes.items())
-        attrs = (f"{name}={v.name if isinstance(v, DType) else v}" for name, v in self.attrs.items())
+        shapes = (
+            f"{name}: {' '.join(map(str, listed[:3]))}" for name, listed in self.shapes.items()
+        )
+        attrs = (
+            f"{name}={v.name if isinstance(v, DType) else v}" for name, v in self.attrs.items()
+        )
         return ", ".join([*shapes, *attrs])
 
 
-def names_of(op: Op, call: Call, arrays: Mapping[str, Sequence[Array]] | None = None,
-             types: Mapping[TypeVariable, DType] | None = None) -> dict[str, Any]:
+def names_of(
+    op: Op,
+    call: Call,
+    arrays: Mapping[str, Sequence[Array]] | None = None,
+    types: Mapping[TypeVariable, DType] | None = None,
+) -> dict[str, Any]:
     """What the op's expressions see. Without arrays, tensors are only shapes."""
     names = dict(call.attrs)
     for arg in op.inputs:
@@ -68,8 +84,12 @@ def elements_of(op: Op, call: Call) -> Shape:
     common = list(np.broadcast_shapes(*shapes))
     if op.over is not None:
         return common
-    ruled = rule_shapes(op, names_of(op, call))[op.outputs[0].name][0]  # A map may fill a larger shape.
-    fits = len(ruled) >= len(common) and all(n in (1, m) for n, m in zip(common[::-1], ruled[::-1], strict=False))
+    ruled = rule_shapes(op, names_of(op, call))[op.outputs[0].name][
+        0
+    ]  # A map may fill a larger shape.
+    fits = len(ruled) >= len(common) and all(
+        n in (1, m) for n, m in zip(common[::-1], ruled[::-1], strict=False)
+    )
     return ruled if fits else common
 
 
@@ -77,14 +97,20 @@ def over_axes(op: Op, call: Call) -> Any:
     """As `reduced` takes them."""
     if isinstance(op.over, Attr):
         return call.attrs[op.over.name]
-    return {"all": None, None: []}.get(op.over, op.over) if not isinstance(op.over, int) else op.over
+    return (
+        {"all": None, None: []}.get(op.over, op.over) if not isinstance(op.over, int) else op.over
+    )
 
 
-def first_false(op: Op, call: Call, types: Mapping[TypeVariable, DType] | None = None) -> int | None:
-    """The index of the first `require` that is false, or -1 if evaluating one is itself an error."""
+def first_false(
+    op: Op, call: Call, types: Mapping[TypeVariable, DType] | None = None
+) -> int | None:
+    """The index of the first `require` that is false, or -1 if one cannot be evaluated."""
     names = names_of(op, call, None, types)
     try:
-        return next((i for i, code in enumerate(op.require) if not evaluate(code.text, names)), None)
+        return next(
+            (i for i, code in enumerate(op.require) if not evaluate(code.text, names)), None
+        )
     except REFUSALS:
         return -1
 
@@ -101,7 +127,9 @@ def _is_valid(op: Op, call: Call) -> bool:
             shapes += [list(array.shape) for listed in run_move(op, names) for array in listed]
     except REFUSALS:
         return False
-    return len(shapes) <= 2 * _MOST_OUTPUTS and all(len(s) <= MAX_RANK and min(s, default=0) >= 0 for s in shapes)
+    return len(shapes) <= 2 * _MOST_OUTPUTS and all(
+        len(s) <= MAX_RANK and min(s, default=0) >= 0 for s in shapes
+    )
 
 
 def valid_calls(op: Op) -> list[Call]:
@@ -112,7 +140,11 @@ def valid_calls(op: Op) -> list[Call]:
         swept = (swept for i, call in enumerate(group) for swept in _with_attrs(op, call, i))
         valid = [call for call in swept if _is_valid(op, call)]
         if not valid:
-            cause = "one of its 'samples' is never a valid call" if op.samples else "no default test call is valid; add 'samples'"
+            cause = (
+                "one of its 'samples' is never a valid call"
+                if op.samples
+                else "no default test call is valid; add 'samples'"
+            )
             raise CatalogueError(op.at, cause)
         calls += valid
     broadcast = (other for call in calls for other in _broadcasts(op, call) if _is_valid(op, other))
@@ -124,16 +156,23 @@ def _default_calls(op: Op) -> list[Call]:
     counted = list(zip(shapes, itertools.cycle(_LIST_LENGTHS)))
     if any(arg.is_list for arg in op.inputs):
         counted += [([2200], 2), ([2200], 8), ([3], 70)]
-    return [Call({a.name: [shape] * (count if a.is_list else 1) for a in op.inputs}, {}) for shape, count in counted]
+    return [
+        Call({a.name: [shape] * (count if a.is_list else 1) for a in op.inputs}, {})
+        for shape, count in counted
+    ]
 
 
 def _sample_calls(op: Op, sample: Sample) -> list[Call]:
     def at(n: int) -> Call:
         shapes = {
-            name: [[max(evaluate(size.text, {"n": n}), 0) for size in shape] for shape in given.shapes]
+            name: [
+                [max(evaluate(size.text, {"n": n}), 0) for size in shape] for shape in given.shapes
+            ]
             for name, given in sample.inputs.items()
         }
-        return Call(shapes, sample.attrs, {name: given.range for name, given in sample.inputs.items()})
+        return Call(
+            shapes, sample.attrs, {name: given.range for name, given in sample.inputs.items()}
+        )
 
     def largest(call: Call) -> int:
         shapes = list(call.shapes.values())
@@ -141,7 +180,9 @@ def _sample_calls(op: Op, sample: Sample) -> list[Call]:
             shapes += rule_shapes(op, names_of(op, next(_with_attrs(op, call, 0)))).values()
         return max((math.prod(shape) for listed in shapes for shape in listed), default=0)
 
-    threaded = next((n for n in (int(1.1**k) for k in range(120)) if largest(at(n)) >= _THREADED), 1)
+    threaded = next(
+        (n for n in (int(1.1**k) for k in range(120)) if largest(at(n)) >= _THREADED), 1
+    )
     return [at(n) for n in (*_LENGTHS, threaded) if n == threaded or largest(at(n)) < _THREADED]
 
 
@@ -151,11 +192,13 @@ def _choices(op: Op, attr: Attr) -> list[Any]:
         return [*default, [0], [-1], [1], [0, 2], []]
     if attr.type == "int" and (attr is op.over or attr.name.startswith("axis")):
         return [*default, 0, -1, 1]
-    return {"word": list(attr.words), "bool": [False, True], "dtype": default or [FLOAT32]}.get(attr.type, default)
+    if attr.type == "dtype":
+        return default or [FLOAT32]
+    return [False, True] if attr.type == "bool" else list(attr.words) or default
 
 
 def _with_attrs(op: Op, call: Call, turn: int) -> Iterator[Call]:
-    """Sweeps each attribute that the call leaves unset. Bools take turns, as do a large call's words."""
+    """Sweeps the attributes left unset. Bools take turns, as do the words of a large call."""
     choices = {}
     for attr in op.attrs:
         values = [call.attrs[attr.name]] if attr.name in call.attrs else _choices(op, attr)
@@ -171,12 +214,17 @@ def _broadcasts(op: Op, call: Call) -> Iterator[Call]:
     for name, (shape,) in call.shapes.items():
         if len(shape) in (2, 4) and math.prod(shape) > 0:
             smaller = [shape[1:], [*shape[:-1], 1], []]
-            yield from (call.with_shapes(name, [s]) for s in (smaller if call.size < _THREADED else smaller[:1]))
+            yield from (
+                call.with_shapes(name, [s])
+                for s in (smaller if call.size < _THREADED else smaller[:1])
+            )
 
 
 def violating_call(op: Op, calls: Sequence[Call], condition: int) -> Call | None:
     """A small change to a valid call, after which this `require` is the first that is false."""
-    changed = (other for call in sorted(calls, key=lambda c: c.size)[:60] for other in _mutations(op, call))
+    changed = (
+        other for call in sorted(calls, key=lambda c: c.size)[:60] for other in _mutations(op, call)
+    )
     return next((call for call in changed if first_false(op, call) == condition), None)
 
 
@@ -186,7 +234,12 @@ def _mutations(op: Op, call: Call) -> Iterator[Call]:
             yield call.with_attr(attr.name, value)
     for arg in op.inputs:
         *others, last = call.shapes[arg.name]
-        for shape in ([*last[:-1], sum(last[-1:]) + 1], [*last[:-1], 0], [*last, 2][:MAX_RANK], last[1:]):
+        for shape in (
+            [*last[:-1], sum(last[-1:]) + 1],
+            [*last[:-1], 0],
+            [*last, 2][:MAX_RANK],
+            last[1:],
+        ):
             yield call.with_shapes(arg.name, [*others, shape])
         if arg.is_list:
             yield call.with_shapes(arg.name, [])
@@ -197,8 +250,11 @@ def _other_values(attr: Attr, value: Any) -> list[Any]:
         return [0, -1, 2, 1000, -1000]
     if attr.type in ("ints", "axes", "pairs"):
         odd: list[Any] = [[-1, 0], [1, 1]] if attr.type == "pairs" else [-1, 0, 1000]
-        return [(value or [])[:-1], *([*(value or [])[:cut], item] for item in odd for cut in (-1, None))]
-    return {"word": list(attr.words), "bool": [not value]}.get(attr.type, [])
+        return [
+            (value or [])[:-1],
+            *([*(value or [])[:cut], item] for item in odd for cut in (-1, None)),
+        ]
+    return [not value] if attr.type == "bool" else list(attr.words)
 
 
 def primary_type(op: Op) -> TypeVariable:
@@ -207,7 +263,9 @@ def primary_type(op: Op) -> TypeVariable:
     return next(free, op.inputs[0].type)
 
 
-def resolve_types(op: Op, call: Call, dtype: DType, turn: int, catalogue: Catalogue) -> dict[TypeVariable, DType]:
+def resolve_types(
+    op: Op, call: Call, dtype: DType, turn: int, catalogue: Catalogue
+) -> dict[TypeVariable, DType]:
     """The other input-bound variables take turns through their dtypes."""
     types: dict[TypeVariable, DType] = {}
     for variable in op.types:
@@ -219,7 +277,9 @@ def resolve_types(op: Op, call: Call, dtype: DType, turn: int, catalogue: Catalo
             types[variable] = dtype
         else:
             own = [other for other in catalogue.dtypes.values() if other in variable.allowed]
-            options = [types[other] for other in variable.same_as] + sorted(own, key=lambda d: d != dtype)
+            options = [types[other] for other in variable.same_as] + sorted(
+                own, key=lambda d: d != dtype
+            )
             turn, choice = divmod(turn, len(options))
             types[variable] = options[choice]
     return types

@@ -31,9 +31,19 @@ class Case:
             return ["refused"]
         inputs = [tensor for listed in self.inputs for tensor in listed]
         outputs = [bounds for listed in self.outputs for bounds in listed or ()]
-        layouts = ["fresh", "contiguous", "misaligned", "strided", "reversed", "transposed", "inferred"]
+        layouts = [
+            "fresh",
+            "contiguous",
+            "misaligned",
+            "strided",
+            "reversed",
+            "transposed",
+            "inferred",
+        ]
         if any(0 in tensor.values.strides and tensor.values.size > 1 for tensor in inputs):
             return ["broadcast"]
-        if any((i.dtype, i.values.shape) == (o.dtype, o.low.shape) for i in inputs for o in outputs):
+        if any(
+            (i.dtype, i.values.shape) == (o.dtype, o.low.shape) for i in inputs for o in outputs
+        ):
             layouts.append("in_place")
         return layouts

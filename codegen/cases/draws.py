@@ -32,7 +32,9 @@ def draw(style: str, shape: Sequence[int], dtype: DType, bounds: Range | None, s
     return values
 
 
-def _within(random: np.random.Generator, shape: Sequence[int], dtype: DType, bounds: Range) -> Array:
+def _within(
+    random: np.random.Generator, shape: Sequence[int], dtype: DType, bounds: Range
+) -> Array:
     if dtype.is_float:
         values = cast(random.uniform(*bounds, shape), dtype)
         inside = values[(values >= bounds[0]) & (values <= bounds[1])]  # Rounding may step outside.
@@ -44,7 +46,9 @@ def _within(random: np.random.Generator, shape: Sequence[int], dtype: DType, bou
 def _wide(random: np.random.Generator, shape: Sequence[int], dtype: DType) -> Array:
     if not dtype.is_float:
         return _within(random, shape, dtype, dtype.range)
-    anywhere = random.uniform(np.log2(dtype.floats.smallest), np.log2(dtype.floats.max) - 1e-9, shape)
+    anywhere = random.uniform(
+        np.log2(dtype.floats.smallest), np.log2(dtype.floats.max) - 1e-9, shape
+    )
     exponents = np.where(random.random(shape) < 0.5, anywhere, random.uniform(-8, 10, shape))
     return cast(np.exp2(exponents) * random.choice([-1, 1], shape), dtype)
 
@@ -55,5 +59,16 @@ def _specials(dtype: DType) -> Array:
         small = np.array([0, 1, -1, 2, 7, -7, dtype.bits - 1, dtype.bits, dtype.bits + 1])
         return np.concatenate([np.array([low, high, low + 1], dtype.name), cast(small, dtype)])
     layout = dtype.floats
-    sizes = [0, layout.smallest, layout.smallest / layout.eps, layout.eps, 0.5, 1, 2, 2.5, 100, layout.max]
+    sizes = [
+        0,
+        layout.smallest,
+        layout.smallest / layout.eps,
+        layout.eps,
+        0.5,
+        1,
+        2,
+        2.5,
+        100,
+        layout.max,
+    ]
     return cast([np.nan, np.inf, -np.inf, *sizes, *(-float(size) for size in sizes)], dtype)

@@ -19,11 +19,23 @@ _FINEST = 1e-6
 def example_cases(op: Op, dtype: DType, catalogue: Catalogue) -> Iterator[Case]:
     for number, example in enumerate(op.examples, 1):
         attrs = {attr.name: example.attrs.get(attr.name, attr.default) for attr in op.attrs}
-        choices = (resolve_types(op, Call({}, attrs), dtype, turn, catalogue) for turn in range(len(catalogue.dtypes)))
+        choices = (
+            resolve_types(op, Call({}, attrs), dtype, turn, catalogue)
+            for turn in range(len(catalogue.dtypes))
+        )
         for types in {tuple(types.values()): types for types in choices}.values():
-            inputs = [[Input(types[a.type], cast(v, types[a.type])) for v in _tensors(example, a)] for a in op.inputs]
-            integers = [] if example.raises else [a for a in op.outputs if not types[a.type].is_float]
-            if not all(_holds(types[a.type], v) for a in (*op.inputs, *integers) for v in _tensors(example, a)):
+            inputs = [
+                [Input(types[a.type], cast(v, types[a.type])) for v in _tensors(example, a)]
+                for a in op.inputs
+            ]
+            integers = (
+                [] if example.raises else [a for a in op.outputs if not types[a.type].is_float]
+            )
+            if not all(
+                _holds(types[a.type], v)
+                for a in (*op.inputs, *integers)
+                for v in _tensors(example, a)
+            ):
                 continue
             expected = () if example.raises else op.outputs
             outputs = [[_bounds(v, types[a.type]) for v in _tensors(example, a)] for a in expected]

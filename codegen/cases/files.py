@@ -13,6 +13,7 @@ from ..diagnostics import Report
 from ..lower.ops import LoweredOp, lower_catalogue
 from ..output import render
 from .case import Case, Input
+from .expected import Bounds
 from .numbers import Array, stored
 from .suites import BackwardSuite, ForwardSuite
 
@@ -56,10 +57,14 @@ def _sources(lowered: LoweredOp, catalogue: Catalogue) -> list[ForwardSuite | Ba
     return [forward, *(BackwardSuite(forward, d.signature) for d in lowered.descriptors[1:])]
 
 
-def _case_files(suite: Suite, op: Signature, dtype: DType, cases: Iterable[Case]) -> Iterator[tuple[str, bytes]]:
+def _case_files(
+    suite: Suite, op: Signature, dtype: DType, cases: Iterable[Case]
+) -> Iterator[tuple[str, bytes]]:
     blob = _Blob()
     records = [_record(case, op, blob) for case in cases]
-    suite.layouts[dtype.name] = list(dict.fromkeys(name for record in records for name in record["layouts"]))
+    suite.layouts[dtype.name] = list(
+        dict.fromkeys(name for record in records for name in record["layouts"])
+    )
     # JSON is YAML, and the standard library writes it far faster.
     lines = (f"- {json.dumps(record, ensure_ascii=False)}\n" for record in records)
     yield f"{op.name}/{dtype.name}.yaml", "".join(lines).encode(errors="replace")
@@ -68,10 +73,7 @@ def _case_files(suite: Suite, op: Signature, dtype: DType, cases: Iterable[Case]
 
 def _record(case: Case, op: Signature, blob: _Blob) -> dict[str, Any]:
     outputs = [
-        listed and [
-            {"dtype": b.dtype.name, "shape": b.low.shape, "low": blob.add(b.low, b.dtype), "high": blob.add(b.high, b.dtype)}
-            for b in listed
-        ]
+        None if listed is None else [_output(bounds, blob) for bounds in listed]
         for listed in case.outputs
     ]
     return {
@@ -84,10 +86,20 @@ def _record(case: Case, op: Signature, blob: _Blob) -> dict[str, Any]:
     }
 
 
+def _output(bounds: Bounds, blob: _Blob) -> dict[str, Any]:
+    low = blob.add(bounds.low, bounds.dtype)
+    high = low if bounds.high is bounds.low else blob.add(bounds.high, bounds.dtype)
+    return {"dtype": bounds.dtype.name, "shape": bounds.low.shape, "low": low, "high": high}
+
+
 def _input(tensor: Input, blob: _Blob) -> dict[str, Any]:
     values = tensor.values
     distinct = values[tuple(slice(1) if step == 0 else slice(None) for step in values.strides)]
-    record = {"dtype": tensor.dtype.name, "shape": values.shape, "at": blob.add(distinct, tensor.dtype)}
+    record = {
+        "dtype": tensor.dtype.name,
+        "shape": values.shape,
+        "at": blob.add(distinct, tensor.dtype),
+    }
     return record | ({"distinct": distinct.shape} if distinct.size < values.size else {})
 
 
@@ -98,4 +110,6 @@ def _attr(attr: Attr, value: Any) -> dict[str, Any] | None:
         return {"float": value.hex()}
     if attr.type in ("float", "scalar", "int"):
         return {"uint" if value >= 2**63 else "int": int(value)}
-    return {"ints" if attr.type == "axes" else attr.type: value.name if attr.type == "dtype" else value}
+    return {
+        "ints" if attr.type == "axes" else attr.type: value.name if attr.type == "dtype" else value
+    }

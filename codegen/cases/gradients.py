@@ -1,5 +1,6 @@
 """What a backward op must give: by finite differences, and by evaluating the derived graph."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -10,12 +11,14 @@ from ..kernel.program import Program
 from .calls import Call
 from .expected import Arrays, Types, kept_shape, make_oracle
 from .numbers import Array
-from .oracle import Estimate
+from .oracle import Estimate, sum_precision
 
 _STEP = 1e-6
 
 
-def derived_gradients(program: Program, call: Call, types: Types, arrays: Arrays) -> dict[TensorArg, Estimate]:
+def derived_gradients(
+    program: Program, call: Call, types: Types, arrays: Arrays
+) -> dict[TensorArg, Estimate]:
     """By forward input. `arrays` has the arriving gradients too."""
     op = program.op
     inputs = {leaf: arrays[arg.name][0] for leaf, arg in program.arguments.items()}
@@ -30,7 +33,9 @@ def derived_gradients(program: Program, call: Call, types: Types, arrays: Arrays
         if dtype.is_float:
             estimate, computed_in = oracle.result(node, dtype)
             shape = call.shapes[target.gradient_of.name][0]
-            gradients[target.gradient_of] = _summed_to(estimate, oracle.elements, shape, computed_in)
+            gradients[target.gradient_of] = _summed_to(
+                estimate, oracle.elements, shape, computed_in
+            )
     return gradients
 
 
@@ -41,12 +46,20 @@ def _summed_to(estimate: Estimate, elements: list[int], shape: list[int], dtype:
     if not axes:
         return Estimate(value.reshape(shape), error.reshape(shape))
     reach = np.sum(np.where(np.isfinite(value), np.abs(value), 0), axes)
-    error = np.where(reach < dtype.floats.max, np.sum(error, axes) + reach * 32 * dtype.floats.eps, np.inf)
-    return Estimate(np.sum(value, axes, initial=-0.0 if value.size else 0.0).reshape(shape), error.reshape(shape))
+    total = np.sum(value, axes, np.longdouble, initial=-0.0 if value.size else 0.0).astype(float)
+    rounding = reach * sum_precision(math.prod(elements[axis] for axis in axes), dtype)
+    error = np.where(reach < dtype.floats.max, np.sum(error, axes) + rounding, np.inf)
+    return Estimate(
+        total.reshape(shape),
+        error.reshape(shape),
+    )
 
 
 def finite_differences(
-    op: Op, function: Callable[[Arrays], Sequence[Sequence[Array]]], arrays: Arrays, arriving: Sequence[Sequence[Array]],
+    op: Op,
+    function: Callable[[Arrays], Sequence[Sequence[Array]]],
+    arrays: Arrays,
+    arriving: Sequence[Sequence[Array]],
     precision: Mapping[TensorArg, float],
 ) -> dict[TensorArg, list[Estimate]]:
     """
@@ -71,10 +84,20 @@ def finite_differences(
     def gradient(arg: TensorArg, item: int) -> Estimate:
         value, error = np.zeros((2, arrays[arg.name][item].size))
         for index in range(value.size):
-            (left, _), (right, noise) = (slope(arg.name, item, index, direction) for direction in (-1, 1))
+            (left, _), (right, noise) = (
+                slope(arg.name, item, index, direction) for direction in (-1, 1)
+            )
             value[index] = (left.sum() + right.sum()) / 2
-            error[index] = abs(left.sum() - right.sum()) + noise + np.abs(right).sum() * precision[arg] + 1e-8
+            error[index] = (
+                abs(left.sum() - right.sum()) + noise + np.abs(right).sum() * precision[arg] + 1e-8
+            )
         shape = arrays[arg.name][item].shape
-        return Estimate(value.reshape(shape), np.nan_to_num(error, nan=np.inf, posinf=np.inf).reshape(shape))
+        return Estimate(
+            value.reshape(shape), np.nan_to_num(error, nan=np.inf, posinf=np.inf).reshape(shape)
+        )
 
-    return {arg: [gradient(arg, i) for i in range(len(arrays[arg.name]))] for arg in op.inputs if arg in precision}
+    return {
+        arg: [gradient(arg, i) for i in range(len(arrays[arg.name]))]
+        for arg in op.inputs
+        if arg in precision
+    }

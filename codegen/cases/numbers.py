@@ -1,4 +1,4 @@
-"""Dtypes in NumPy. Floats of every width are carried in float64, and rounded by plain arithmetic."""
+"""Dtypes in NumPy. All floats are carried in float64, and rounded by plain arithmetic."""
 
 from typing import Any
 
@@ -33,7 +33,11 @@ def _round(values: Array, layout: FloatLayout) -> Array:
     quantum = np.ldexp(1.0, exponent - layout.mantissa)
     rounded = (np.rint(values / quantum) * quantum).astype(np.float64)
     beyond = {"inf": np.inf, "nan": np.nan, "saturate": layout.max}[layout.overflow]
-    stays = (np.abs(rounded) <= layout.max) | np.isnan(values) | (np.isinf(values) & (layout.specials == "ieee"))
+    stays = (
+        (np.abs(rounded) <= layout.max)
+        | np.isnan(values)
+        | (np.isinf(values) & (layout.specials == "ieee"))
+    )
     result = np.where(stays, rounded, np.copysign(beyond, rounded))
     return np.asarray(result + 0.0 if layout.specials == "fnuz" else result)
 
@@ -45,16 +49,20 @@ def stored(values: Array, dtype: DType) -> bytes:
     layout, sign_bit = dtype.floats, 2 ** (dtype.bits - 1)
     size = np.where(np.isfinite(values), np.abs(values), layout.max)
     exponent = np.frexp(np.maximum(size, layout.smallest / layout.eps))[1] - 1
-    steps = np.ldexp(size, layout.mantissa - exponent)  # Of the last place, the leading one included.
+    steps = np.ldexp(
+        size, layout.mantissa - exponent
+    )  # Of the last place, the leading one included.
     codes = (exponent + layout.bias - 1) * 2**layout.mantissa + steps.astype(np.int64)
-    codes = codes + np.isinf(values) + np.signbit(values) * sign_bit  # Infinity follows the largest.
+    codes = (
+        codes + np.isinf(values) + np.signbit(values) * sign_bit
+    )  # Infinity follows the largest.
     nan_code = sign_bit if layout.specials == "fnuz" else sign_bit - 1
-    return np.where(np.isnan(values), nan_code, codes).astype(f"uint{dtype.bits}").tobytes()
+    return np.asarray(np.where(np.isnan(values), nan_code, codes), f"uint{dtype.bits}").tobytes()
 
 
 def distance(a: Array, b: Array) -> Array:
     """|a - b|, where equal infinities and two NaNs are 0 apart, and NaN is far from all else."""
-    same = (a == b) | ((a != a) & (b != b))  # noqa: PLR0124
+    same = (a == b) | (np.isnan(a) & np.isnan(b))
     if a.dtype.kind != "f":
         return np.where(same, 0.0, np.inf)
     return np.where(same, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))

@@ -5,6 +5,7 @@ tolerance follows from the body: tight for `a + b`, and wide only where the body
 """
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -34,8 +35,15 @@ def exact(value: Any) -> Estimate:
     return Estimate(np.asarray(value), np.zeros(()))
 
 
+def sum_precision(count: int, dtype: DType) -> float:
+    """The error of a float sum, relative to the sum of its terms' sizes."""
+    return min(max(count - 1, 0), _SUM_DEPTH) * dtype.floats.eps / 2
+
+
 def _power(a: Array, b: Array) -> Any:
-    if a.dtype.kind == "f":  # NumPy takes an exponent of 0.5 as a square root, which differs at -inf.
+    if (
+        a.dtype.kind == "f"
+    ):  # NumPy takes an exponent of 0.5 as a square root, which differs at -inf.
         return np.float_power(a, b)
     return np.where((b >= 0) | (np.abs(a) == 1), np.power(a, np.where(b >= 0, b, b & 1)), 0)
 
@@ -43,12 +51,14 @@ def _power(a: Array, b: Array) -> Any:
 _NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
     "pow": _power,
     # The Array API keeps an infinite dividend, where NumPy gives NaN.
-    "floor_divide": lambda a, b: np.where(np.isinf(a), a / b, a // b) if a.dtype.kind == "f" else a // b,
+    "floor_divide": lambda a, b: (
+        np.where(np.isinf(a), a / b, a // b) if a.dtype.kind == "f" else a // b
+    ),
     "round": lambda a: np.rint(a) if a.dtype.kind == "f" else a,
     "fma": lambda a, b, c: (a.astype(np.longdouble) * b + c).astype(np.float64),
     "sign": lambda a: np.where(a == 0, a, np.sign(a)),
     "rsqrt": lambda a: 1 / np.sqrt(a),
-    "erf": lambda a: scipy.special.erf(a),
+    "erf": scipy.special.erf,
     "sigmoid": lambda a: scipy.special.expit(a.astype(np.longdouble)).astype(np.float64),
     "softplus": lambda a: np.logaddexp(a, 0),
     "stop_gradient": lambda a: a,
@@ -61,8 +71,16 @@ class Oracle:
     the casts' rounding, and SciPy may flush a result that is denormal in float64.
     """
 
-    def __init__(self, types: Assignment, inputs: Mapping[TensorArg, Array], names: Mapping[str, Any],
-                 elements: list[int], axes: tuple[int, ...], *, for_reference: bool = False) -> None:
+    def __init__(
+        self,
+        types: Assignment,
+        inputs: Mapping[TensorArg, Array],
+        names: Mapping[str, Any],
+        elements: list[int],
+        axes: tuple[int, ...],
+        *,
+        for_reference: bool = False,
+    ) -> None:
         self.inputs = inputs
         self.names = names
         self.elements = elements
@@ -114,7 +132,9 @@ class Oracle:
         return Estimate(value, error)
 
     def _reduced(self, typed: Typed, found: Estimate) -> Estimate:
-        values, errors = (np.broadcast_to(part, self.elements) for part in (found.value, found.error))
+        values, errors = (
+            np.broadcast_to(part, self.elements) for part in (found.value, found.error)
+        )
         along: dict[str, Any] = {"axis": self.axes, "keepdims": True}
         if typed.op in ("max", "min"):
             ends = (-np.inf, np.inf) if typed.type.is_float else typed.type.range
@@ -122,20 +142,29 @@ class Oracle:
             return Estimate(extreme, np.max(errors, initial=0, **along))
         if not typed.type.is_float:
             return Estimate(getattr(np, typed.op)(values, **along), np.sum(errors, **along))
-        count, layout = np.prod([self.elements[axis] for axis in self.axes]), typed.type.floats
+        count, layout = math.prod(self.elements[axis] for axis in self.axes), typed.type.floats
         sizes = np.where(np.isfinite(values), np.abs(values), typed.op == "prod")
         if typed.op == "sum":
             reach = np.sum(sizes, **along)
-            error = np.sum(errors, **along) + reach * (min(count - 1, _SUM_DEPTH) * layout.eps / 2)
+            error = np.sum(errors, **along) + reach * sum_precision(count, typed.type)
         else:
             reach = np.prod(np.maximum(sizes + errors, 1), **along)
             largest = np.prod(sizes + errors, **along)
-            error = largest - np.prod(sizes, **along) + largest * count * layout.eps + reach * layout.smallest * count
-            may_underflow = np.prod(np.where(sizes > 0, np.minimum(sizes, 1), 1), **along) < layout.smallest
+            error = (
+                largest
+                - np.prod(sizes, **along)
+                + largest * count * layout.eps
+                + reach * layout.smallest * count
+            )
+            may_underflow = (
+                np.prod(np.where(sizes > 0, np.minimum(sizes, 1), 1), **along) < layout.smallest
+            )
             error = np.where(may_underflow & np.isinf(values).any(**along), np.inf, error)
         start = 1 if typed.op == "prod" else -0.0 if count else 0.0  # A sum of -0 alone is -0.
-        value = getattr(np, typed.op)(values.astype(np.longdouble), initial=start, **along).astype(np.float64)
-        return Estimate(value, np.where((reach <= layout.max) & (error == error), error, np.inf))  # noqa: PLR0124
+        value = getattr(np, typed.op)(values.astype(np.longdouble), initial=start, **along).astype(
+            np.float64
+        )
+        return Estimate(value, np.where((reach <= layout.max) & ~np.isnan(error), error, np.inf))
 
 
 def _where(condition: Estimate, yes: Estimate, no: Estimate) -> Estimate:
@@ -152,7 +181,10 @@ def _applied(typed: Typed, args: list[Estimate]) -> Estimate:
 
     value = function(*(arg.value for arg in args))
     error = _propagated(function, args, value)
-    if typed.op in ("equal", "not_equal"):  # The ends of the intervals may both miss a point within.
+    if typed.op in (
+        "equal",
+        "not_equal",
+    ):  # The ends of the intervals may both miss a point within.
         close = distance(args[0].value, args[1].value) <= args[0].error + args[1].error
         error = np.where(close & (args[0].error + args[1].error > 0), np.inf, error)
     if typed.op == "pow":  # Of a negative base: NaN, but for the whole numbers within the interval.
@@ -165,8 +197,12 @@ def _applied(typed: Typed, args: list[Estimate]) -> Estimate:
     size = np.maximum(size, FUNCTIONS[typed.op].ulps_of_at_least)
     # The second term is NumPy's own error.
     rounding = size * (ulps * layout.eps + max(ulps, 1) * FLOAT64.floats.eps / 2)
-    is_exact_zero = (size == 0) & (ulps < 1) & (typed.type != FLOAT64 or typed.op in ("add", "subtract"))
-    return Estimate(value, error + rounding + np.where(is_exact_zero, 0, np.ceil(ulps) * layout.smallest))
+    is_exact_zero = (
+        (size == 0) & (ulps < 1) & (typed.type != FLOAT64 or typed.op in ("add", "subtract"))
+    )
+    return Estimate(
+        value, error + rounding + np.where(is_exact_zero, 0, np.ceil(ulps) * layout.smallest)
+    )
 
 
 def _propagated(function: Callable[..., Array], args: list[Estimate], value: Array) -> Array:
@@ -178,7 +214,9 @@ def _propagated(function: Callable[..., Array], args: list[Estimate], value: Arr
             continue
         if arg.value.dtype.kind == "f":
             ends = [arg.value - arg.error, arg.value + arg.error]
-            ends.append(np.where(np.abs(arg.value) <= arg.error, 0.0, arg.value))  # Poles lie at zero.
+            ends.append(
+                np.where(np.abs(arg.value) <= arg.error, 0.0, arg.value)
+            )  # Poles lie at zero.
             moves = [distance(function(*values[:i], end, *values[i + 1 :]), value) for end in ends]
             total = total + np.where(arg.error > 0, functools.reduce(np.maximum, moves), 0)
         total = np.where(np.isinf(arg.error), np.inf, total)

@@ -57,17 +57,25 @@ def _spliced(x: Tensor | Sequence[int], axis: int, removed: int, added: list[int
     return shape[:at] + added + shape[at + removed :]
 
 
-def _slice(x: Tensor, axis: int, start: int | None = None, stop: int | None = None, step: int = 1) -> Tensor:
+def _slice(
+    x: Tensor, axis: int, start: int | None = None, stop: int | None = None, step: int = 1
+) -> Tensor:
     return Tensor(np.take(x.array, np.arange(x.shape[axis])[start:stop:step], axis))
 
 
-def _window(x: Tensor, start: list[int], size: list[int], outside: Any = "constant", fill: float = 0) -> Tensor:
+def _window(
+    x: Tensor, start: list[int], size: list[int], outside: Any = "constant", fill: float = 0
+) -> Tensor:
     if 0 in size or not size:
         return Tensor(np.zeros(size, x.array.dtype)) if size else x
     widths = [(max(-s, 0), max(s + m - n, 0)) for s, m, n in zip(start, size, x.shape, strict=True)]
-    options = {"constant_values": np.asarray(fill).astype(x.array.dtype)} if outside == "constant" else {}
+    options = (
+        {"constant_values": np.asarray(fill).astype(x.array.dtype)} if outside == "constant" else {}
+    )
     padded = np.pad(x.array, widths, outside, **options)
-    return Tensor(padded[tuple(slice(max(s, 0), max(s, 0) + m) for s, m in zip(start, size, strict=True))])
+    return Tensor(
+        padded[tuple(slice(max(s, 0), max(s, 0) + m) for s, m in zip(start, size, strict=True))]
+    )
 
 
 _FUNCTIONS: dict[str, Any] = {
@@ -82,7 +90,7 @@ _FUNCTIONS: dict[str, Any] = {
     "inserted": lambda x, axis, size: _spliced(x, axis, 0, [size]),
     "removed": lambda x, axis: _spliced(x, axis, 1, []),
     "replaced": lambda x, axis, size: _spliced(x, axis, 1, [size]),
-    "normalize_axis": lambda axis, ndim: normalize_axis_index(axis, ndim),
+    "normalize_axis": normalize_axis_index,
     "reshape": lambda x, shape: Tensor(x.array.reshape(_shape(shape))),
     "permute": lambda x, axes: Tensor(x.array.transpose(axes)),
     "expand_dims": lambda x, axis: Tensor(np.expand_dims(x.array, axis)),
@@ -123,15 +131,24 @@ def run_move(op: Op, names: Mapping[str, Any]) -> list[list[Array]]:
         specs = [Tensor.of_shape(shape) for shape in shapes]
         scope[arg.name] = specs if arg.is_list else specs[0]
     exec(_compiled(op.body.text, "exec"), scope)
-    return [[t.array for t in (scope[arg.name] if arg.is_list else [scope[arg.name]])] for arg in op.outputs]
+    return [
+        [t.array for t in (scope[arg.name] if arg.is_list else [scope[arg.name]])]
+        for arg in op.outputs
+    ]
 
 
-def run_reference(op: Op, code: Code, names: Mapping[str, Any], in_floats: bool) -> list[list[Array]]:
-    """With `in_floats`, integers arrive as float64: NumPy would compute np.exp of int8 in float16."""
+def run_reference(
+    op: Op, code: Code, names: Mapping[str, Any], in_floats: bool
+) -> list[list[Array]]:
+    """With `in_floats`, integers arrive as float64: np.exp of int8 would be float16."""
 
     def for_numpy(value: Any) -> Any:
         if isinstance(value, Tensor):
-            return value.array.astype(np.float64) if in_floats and value.array.dtype.kind in "iu" else value.array
+            return (
+                value.array.astype(np.float64)
+                if in_floats and value.array.dtype.kind in "iu"
+                else value.array
+            )
         if isinstance(value, list):
             return tuple(map(for_numpy, value))
         return carrier(value) if isinstance(value, DType) else value
@@ -144,6 +161,9 @@ def run_reference(op: Op, code: Code, names: Mapping[str, Any], in_floats: bool)
         if any(array.dtype.kind not in "biuf" for part in arrays for array in part):
             raise TypeError("it does not give numbers")
     except Exception as error:
-        shapes = {name: value.shape if isinstance(value, Tensor) else value for name, value in names.items()}
+        shapes = {
+            name: value.shape if isinstance(value, Tensor) else value
+            for name, value in names.items()
+        }
         raise code.error(code.expression, f"the reference fails for {shapes}: {error}") from None
     return arrays

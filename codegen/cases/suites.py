@@ -22,11 +22,19 @@ from .oracle import Estimate
 
 _SMALL = 64  # Elements, for finite differences.
 _MOST_DIFFERENCED = 16  # Calls per dtype.
-_DOMAINS: tuple[Range | None, ...] = (None, (0.15, 0.85), (1.25, 4))  # Tried until the op is finite.
+_DOMAINS: tuple[Range | None, ...] = (
+    None,
+    (0.15, 0.85),
+    (1.25, 4),
+)  # Tried until the op is finite.
 
 
 def _spread(calls: Sequence[Call], count: int) -> list[Call]:
-    return list(calls) if len(calls) <= count else [calls[i * len(calls) // count] for i in range(count)]
+    return (
+        list(calls)
+        if len(calls) <= count
+        else [calls[i * len(calls) // count] for i in range(count)]
+    )
 
 
 class ForwardSuite:
@@ -50,7 +58,9 @@ class ForwardSuite:
                 types = resolve_types(self.op, call, dtype, 0, self.catalogue)
                 if first_false(self.op, call, types) == index:
                     inputs = self.inputs(self.draw(call, "plain", types), types)
-                    yield Case(str(call), inputs, call.attrs, (), "ValueError", condition_text(code))
+                    yield Case(
+                        str(call), inputs, call.attrs, (), "ValueError", condition_text(code)
+                    )
 
     def typed_calls(self, dtype: DType) -> Iterator[tuple[Call, str, Types]]:
         for turn, (call, style) in enumerate(self._styled_calls()):
@@ -61,14 +71,21 @@ class ForwardSuite:
     def _styled_calls(self) -> Iterator[tuple[Call, str]]:
         yield from ((call, "plain") for call in self.calls)
         middling = [call for call in self.calls if 300 < call.size < 10_000] or self.calls
-        styles = ["special", "wide", "repeated", *(["first", "middle", "last"] if self.op.over is not None else [])]
+        styles = [
+            "special",
+            "wide",
+            "repeated",
+            *(["first", "middle", "last"] if self.op.over is not None else []),
+        ]
         yield from ((call, style) for style in styles for call in _spread(middling, 5))
         for attr in (attr for attr in self.op.attrs if attr.type == "dtype"):
             for turn, other in enumerate(self.catalogue.dtypes.values()):
                 call = middling[turn % len(middling)].with_attr(attr.name, other)
                 yield from ((call, style) for style in ("plain", "wide"))
 
-    def draw(self, call: Call, style: str, types: Types, domain: Range | None = None) -> dict[str, list[Array]]:
+    def draw(
+        self, call: Call, style: str, types: Types, domain: Range | None = None
+    ) -> dict[str, list[Array]]:
         """The style `repeated` is plain, with a stride of zero along the first or the last axis."""
 
         def tensor(arg: TensorArg, item: int, shape: list[int]) -> Array:
@@ -80,10 +97,15 @@ class ForwardSuite:
             values = draw(style, own, dtype, limits, f"{arg.name} {item}")
             return values if own == shape else np.broadcast_to(values, shape)
 
-        return {a.name: [tensor(a, i, s) for i, s in enumerate(call.shapes[a.name])] for a in self.op.inputs}
+        return {
+            a.name: [tensor(a, i, s) for i, s in enumerate(call.shapes[a.name])]
+            for a in self.op.inputs
+        }
 
     def inputs(self, arrays: Arrays, types: Types) -> list[list[Input]]:
-        return [[Input(types[arg.type], array) for array in arrays[arg.name]] for arg in self.op.inputs]
+        return [
+            [Input(types[arg.type], array) for array in arrays[arg.name]] for arg in self.op.inputs
+        ]
 
 
 class BackwardSuite:
@@ -110,17 +132,30 @@ class BackwardSuite:
         chosen = _spread([call for call, _, _ in small], _MOST_DIFFERENCED)
         cases = [self._differenced_case(call, types) for call, _, types in small if call in chosen]
         if typed and not any(cases):
-            raise CatalogueError(self.op.at, "its test inputs give no finite values; add 'samples' with a 'range'")
+            raise CatalogueError(
+                self.op.at, "its test inputs give no finite values; add 'samples' with a 'range'"
+            )
         yield from (case for case in cases if case)
 
     def _has_gradient(self, types: Types) -> bool:
         return any(types[arg.type].is_float for arg in self.op.gradients)
 
-    def _arguments(self, call: Call, style: str, types: Types, arrays: Arrays) -> tuple[dict[str, list[Array]], list[list[Input]]]:
+    def _arguments(
+        self, call: Call, style: str, types: Types, arrays: Arrays
+    ) -> tuple[dict[str, list[Array]], list[list[Input]]]:
         """Adds the saved outputs and the arriving gradients to the forward inputs."""
         op = self.op
-        outputs = dict(zip(op.outputs, float64_outputs(op, self.forward.program, call, types, arrays), strict=True))
-        inputs, extended = self.forward.inputs(arrays, types), {name: list(a) for name, a in arrays.items()}
+        outputs = dict(
+            zip(
+                op.outputs,
+                float64_outputs(op, self.forward.program, call, types, arrays),
+                strict=True,
+            )
+        )
+        inputs, extended = (
+            self.forward.inputs(arrays, types),
+            {name: list(a) for name, a in arrays.items()},
+        )
         for arg in self.signature.inputs[len(op.inputs) :]:
             output = next(out for out in op.outputs if arg.name in (out.name, f"grad_{out.name}"))
             dtype = types[output.type]
@@ -129,13 +164,23 @@ class BackwardSuite:
             else:
                 dtype = dtype if dtype.is_float else self.forward.catalogue.dtypes["float32"]
                 kind = "wide" if style == "wide" else "plain"
-                extended[arg.name] = [draw(kind, a.shape, dtype, None, f"{arg.name} {i}") for i, a in enumerate(outputs[output])]
+                extended[arg.name] = [
+                    draw(kind, a.shape, dtype, None, f"{arg.name} {i}")
+                    for i, a in enumerate(outputs[output])
+                ]
             inputs.append([Input(dtype, array) for array in extended[arg.name]])
         return extended, inputs
 
-    def _outputs(self, gradients: dict[TensorArg, list[Estimate]], types: Types) -> list[list[Bounds] | None]:
+    def _outputs(
+        self, gradients: dict[TensorArg, list[Estimate]], types: Types
+    ) -> list[list[Bounds] | None]:
         return [
-            [bounds(estimate, types[arg.type].compute, types[arg.type]) for estimate in gradients[arg]] if arg in gradients else None
+            [
+                bounds(estimate, types[arg.type].compute, types[arg.type])
+                for estimate in gradients[arg]
+            ]
+            if arg in gradients
+            else None
             for arg in self.op.gradients
         ]
 
@@ -153,19 +198,35 @@ class BackwardSuite:
 
         def function(arrays: Arrays) -> list[list[Array]]:
             outputs = float64_outputs(op, self.forward.program, call, types, arrays)
-            return [[cast(a, types[arg.type].compute) if not types[arg.type].is_float else a for a in listed]
-                    for arg, listed in zip(op.outputs, outputs, strict=True)]
+            return [
+                [
+                    cast(a, types[arg.type].compute) if not types[arg.type].is_float else a
+                    for a in listed
+                ]
+                for arg, listed in zip(op.outputs, outputs, strict=True)
+            ]
 
         draws = (self.forward.draw(call, "plain", types, domain) for domain in _DOMAINS)
-        finite = next((d for d in draws if all(np.isfinite(a).all() for out in function(d) for a in out)), None)
+        finite = next(
+            (d for d in draws if all(np.isfinite(a).all() for out in function(d) for a in out)),
+            None,
+        )
         if finite is None:
             return None
         arrays, inputs = self._arguments(call, "plain", types, finite)
         derived = derived_gradients(self.program, call, types, arrays) if self.program else {}
         # What is not one fused kernel may round its terms to the dtype.
-        precision = {a: 0 if a in derived else 4 * types[a.type].floats.eps for a in op.gradients if types[a.type].is_float}
+        precision = {
+            a: 0 if a in derived else 4 * types[a.type].floats.eps
+            for a in op.gradients
+            if types[a.type].is_float
+        }
         arriving = [arrays[f"grad_{arg.name}"] for arg in op.outputs]
         gradients = finite_differences(op, function, finite, arriving, precision)
         for arg, rounding in derived.items():
-            gradients[arg] = [replace(slope, error=slope.error + rounding.error) for slope in gradients[arg]]
-        return Case(f"finite differences, {call}", inputs, call.attrs, self._outputs(gradients, types))
+            gradients[arg] = [
+                replace(slope, error=slope.error + rounding.error) for slope in gradients[arg]
+            ]
+        return Case(
+            f"finite differences, {call}", inputs, call.attrs, self._outputs(gradients, types)
+        )

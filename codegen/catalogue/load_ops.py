@@ -57,12 +57,16 @@ def _signature(key: Value, fields: Mapping[str, Value], catalogue: Catalogue) ->
         raise unsupported(key.at, "an op without tensor inputs")
     if not sections["outputs"]:
         raise fields["outputs"].error("an op has one output at least")
-    attrs = tuple(load_attr(name.data, entry, catalogue.dtypes) for name, entry in sections["attrs"])
+    attrs = tuple(
+        load_attr(name.data, entry, catalogue.dtypes) for name, entry in sections["attrs"]
+    )
     types = Types(fields.get("types", absent), attrs, catalogue)
     inputs = tuple(types.tensor(*entry, is_input=True) for entry in sections["inputs"])
     outputs = tuple(types.tensor(*entry, is_input=False) for entry in sections["outputs"])
     doc = " ".join(fields["doc"].string().split()) if "doc" in fields else ""
-    return Signature(key.name(), catalogue.namespace, doc, inputs, attrs, outputs, types.finish(inputs))
+    return Signature(
+        key.name(), catalogue.namespace, doc, inputs, attrs, outputs, types.finish(inputs)
+    )
 
 
 def _check_names(names: list[Value]) -> None:

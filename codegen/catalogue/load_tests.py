@@ -16,14 +16,13 @@ _SIZE_SYNTAX = (ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Load)
 def load_sample(entry: Value, op: Signature, dtypes: Mapping[str, DType]) -> Sample:
     needed = [arg.name for arg in op.inputs]
     needed += [a.name for a in op.attrs if not a.has_default and a.type not in ("word", "dtype")]
-    fields = entry.fields([arg.name for arg in (*op.inputs, *op.attrs)], required=needed)
+    fields = entry.fields(op.parameters, required=needed)
     inputs = {arg.name: _sample_input(arg, fields[arg.name]) for arg in op.inputs}
     return Sample(inputs, _attrs(fields, op, dtypes))
 
 
 def load_example(entry: Value, op: Signature, dtypes: Mapping[str, DType]) -> Example:
-    names = [arg.name for arg in (*op.inputs, *op.attrs, *op.outputs)]
-    fields = entry.fields([*names, "raises"])
+    fields = entry.fields([*op.parameters, *(arg.name for arg in op.outputs), "raises"])
     raises = fields["raises"].word("error", _ERRORS) if "raises" in fields else None
     tensors = op.inputs if raises else op.inputs + op.outputs
     needed = [arg.name for arg in tensors] + [a.name for a in op.attrs if not a.has_default]
@@ -35,7 +34,9 @@ def load_example(entry: Value, op: Signature, dtypes: Mapping[str, DType]) -> Ex
     return Example(entry.at, values, _attrs(fields, op, dtypes), raises)
 
 
-def _attrs(fields: Mapping[str, Value], op: Signature, dtypes: Mapping[str, DType]) -> dict[str, Any]:
+def _attrs(
+    fields: Mapping[str, Value], op: Signature, dtypes: Mapping[str, DType]
+) -> dict[str, Any]:
     return {a.name: attr_value(a, fields[a.name], dtypes) for a in op.attrs if a.name in fields}
 
 

@@ -37,7 +37,9 @@ class Types:
             dtype = self.catalogue.dtypes[name]
             own = f"dtype of {key.data}"  # Not shared: inputs that share a variable are promoted.
             checked = TypeVariable(own, TypeSet(dtypes=(dtype,)))
-            variable = self.variables[own] = checked if is_input else TypeVariable(own, formula=dtype)
+            variable = self.variables[own] = (
+                checked if is_input else TypeVariable(own, formula=dtype)
+            )
         else:
             known = [*self.entries, *self.catalogue.dtypes]
             raise declared.error(unknown("type variable or dtype", name, known))

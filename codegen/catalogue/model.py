@@ -70,7 +70,9 @@ def evaluate_type(expression: TypeExpression, assignment: Assignment) -> DType:
     if isinstance(expression, TypeCall):
         arguments = (evaluate_type(arg, assignment) for arg in expression.args)
         return TYPE_FUNCTIONS[expression.function](*arguments)
-    return expression if isinstance(expression, DType) else expression.fixed or assignment[expression]
+    return (
+        expression if isinstance(expression, DType) else expression.fixed or assignment[expression]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +125,11 @@ class Signature:
     attrs: tuple[Attr, ...]
     outputs: tuple[TensorArg, ...]
     types: tuple[TypeVariable, ...]  # Each after those that it refers to.
+
+    @property
+    def parameters(self) -> list[str]:
+        """The names of a call's arguments, in order."""
+        return [arg.name for arg in self.inputs] + [attr.name for attr in self.attrs]
 
 
 @dataclass(frozen=True, eq=False)

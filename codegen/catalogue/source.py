@@ -47,7 +47,9 @@ class Value:
             raise self.expected("a mapping")
         return list(self.data.values())
 
-    def fields(self, allowed: Collection[str], required: Collection[str] = ()) -> dict[str, "Value"]:
+    def fields(
+        self, allowed: Collection[str], required: Collection[str] = ()
+    ) -> dict[str, "Value"]:
         found = {}
         for key, value in self.items():
             if key.data not in allowed:
@@ -86,15 +88,17 @@ class Value:
     def name(self) -> str:
         if not is_name(self.data):
             raise self.error(
-                f"{self.plain()!r} is not a valid name: use letters, digits and single underscores, "
-                "start with a letter, and avoid Python's keywords"
+                f"{self.plain()!r} is not a valid name: use letters, digits and single "
+                "underscores, start with a letter, and avoid Python's keywords"
             )
         return self.string()
 
 
 def is_name(text: object) -> bool:
     pattern = r"[A-Za-z][A-Za-z0-9]*(_[A-Za-z0-9]+)*"
-    return isinstance(text, str) and bool(re.fullmatch(pattern, text)) and not keyword.iskeyword(text)
+    return (
+        isinstance(text, str) and bool(re.fullmatch(pattern, text)) and not keyword.iskeyword(text)
+    )
 
 
 @dataclass(frozen=True, eq=False)

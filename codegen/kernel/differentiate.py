@@ -36,7 +36,9 @@ class Differentiator:
         self.op = op
         self.catalogue = catalogue
 
-    def gradients(self, seeds: Sequence[tuple[TensorArg, Node, Node]], inputs: Sequence[TensorArg]) -> list[Node]:
+    def gradients(
+        self, seeds: Sequence[tuple[TensorArg, Node, Node]], inputs: Sequence[TensorArg]
+    ) -> list[Node]:
         """Each seed is an output, its value, and the gradient that arrives at it."""
         terms: defaultdict[Node, list[Term]] = defaultdict(list)
         for output, value, gradient in seeds:
@@ -61,7 +63,9 @@ class Differentiator:
         elif node.op == "cast":
             yield from ((node.args[0], passed) for passed in self._if_float(node.value, term))
         else:
-            formulas = [REDUCTIONS[node.op]] if node.is_reduction else FUNCTIONS[node.op].derivatives
+            formulas = (
+                [REDUCTIONS[node.op]] if node.is_reduction else FUNCTIONS[node.op].derivatives
+            )
             names = {"g": term.value, "y": node} | dict(zip("abc", node.args, strict=False))
             for arg, formula in zip(node.args, formulas, strict=True):
                 if formula is not None and arg in varies:
@@ -104,7 +108,10 @@ class Differentiator:
 
     def _total(self, terms: Sequence[Term]) -> Node:
         zero = self.graph.literal(0.0)
-        values = [t.value if t.mask is None else self.graph.make("where", t.mask, t.value, zero) for t in terms]
+        values = [
+            t.value if t.mask is None else self.graph.make("where", t.mask, t.value, zero)
+            for t in terms
+        ]
         return self._join("add", values) if values else zero
 
     def _join(self, op: str, nodes: Sequence[Node]) -> Node:

@@ -11,7 +11,9 @@ from .typer import Typed
 class Emitter:
     """`leaf` names an outside value; `format_of` names a cast's FloatFormat, if it needs one."""
 
-    def __init__(self, leaf: Callable[[Typed], str], format_of: Callable[[Typed], str | None]) -> None:
+    def __init__(
+        self, leaf: Callable[[Typed], str], format_of: Callable[[Typed], str | None]
+    ) -> None:
         self.leaf = leaf
         self.format_of = format_of
         self.lines: list[str] = []
@@ -27,7 +29,9 @@ class Emitter:
             return f"convert<{kind}>({cxx.number(typed.node.value)})"
         if typed not in self._names:
             is_branch = typed.op == "where" and typed.node.args[0].is_uniform
-            self._names[typed] = self._branch(typed, kind) if is_branch else self._compute(typed, kind)
+            self._names[typed] = (
+                self._branch(typed, kind) if is_branch else self._compute(typed, kind)
+            )
         return self._names[typed]
 
     def _compute(self, typed: Typed, kind: str) -> str:

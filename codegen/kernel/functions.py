@@ -1,4 +1,4 @@
-"""The element-wise functions of the kernel language. runtime/opforge/kernels/math.h has their code."""
+"""The functions of the kernel language. runtime/opforge/kernels/math.h has their code."""
 
 from dataclasses import dataclass
 
@@ -75,14 +75,18 @@ FUNCTIONS: dict[str, Function] = {
     "log1p": Function("float", ("g / (1 + a)",), 1),
     "log2": Function("float", ("g / a * (1 / log(2))",), 1),
     "log10": Function("float", ("g / a * (1 / log(10))",), 2),
-    "logaddexp": Function("float", ("g * sigmoid(a - b)", "g * sigmoid(b - a)"), 4, ulps_of_at_least=1),
+    "logaddexp": Function(
+        "float", ("g * sigmoid(a - b)", "g * sigmoid(b - a)"), 4, ulps_of_at_least=1
+    ),
     "sin": Function("float", ("g * cos(a)",), 2),
     "cos": Function("float", ("-g * sin(a)",), 2),
     "tan": Function("float", ("g * (1 + y * y)",), 4),
     "asin": Function("float", ("g * rsqrt((1 - a) * (1 + a))",), 2),
     "acos": Function("float", ("-g * rsqrt((1 - a) * (1 + a))",), 2),
     "atan": Function("float", ("g / (1 + a * a)",), 2),
-    "atan2": Function("float", ("g * b / hypot(a, b) / hypot(a, b)", "-g * a / hypot(a, b) / hypot(a, b)"), 3),
+    "atan2": Function(
+        "float", ("g * b / hypot(a, b) / hypot(a, b)", "-g * a / hypot(a, b) / hypot(a, b)"), 3
+    ),
     "hypot": Function("float", ("g * (a / y)", "g * (b / y)"), 3),
     "sinh": Function("float", ("g * cosh(a)",), 3),
     "cosh": Function("float", ("g * sinh(a)",), 2),

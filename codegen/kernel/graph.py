@@ -92,7 +92,9 @@ class Graph:
         return None
 
 
-def in_order(roots: Iterable[Node], is_leaf: Callable[[Node], bool] = lambda _: False) -> list[Node]:
+def in_order(
+    roots: Iterable[Node], is_leaf: Callable[[Node], bool] = lambda _: False
+) -> list[Node]:
     """Every node that the roots need, each after its arguments."""
     order: dict[Node, None] = {}
 

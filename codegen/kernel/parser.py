@@ -18,13 +18,29 @@ from .functions import FUNCTIONS, REDUCTIONS
 from .graph import Graph, Host, Node
 
 _OPERATORS: dict[type[ast.AST], str] = {
-    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.Pow: "pow", ast.USub: "negative"},
-    **{ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"},
-    **{ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift"},
-    **{ast.Invert: "bitwise_invert", ast.Not: "logical_not"},
-    **{ast.And: "logical_and", ast.Or: "logical_or", ast.Eq: "equal", ast.NotEq: "not_equal"},
-    **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.USub: "negative",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+    ast.Invert: "bitwise_invert",
+    ast.Not: "logical_not",
+    ast.And: "logical_and",
+    ast.Or: "logical_or",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
 }
 _CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 _ALONG_OVER = {"count": 0, "mean": 1, "any": 1, "all": 1} | dict.fromkeys(REDUCTIONS, 1)
@@ -38,8 +54,16 @@ COUNT = Host("int", "body::count(elements, axes)", "__count__")
 class Parser:
     """`scope` is None for a body that sees only `names`: a formula, or an op that is inlined."""
 
-    def __init__(self, graph: Graph, op: Op, catalogue: Catalogue, code: Code, names: Mapping[str, Node],
-                 scope: Scope | None = None, callers: tuple[Op, ...] = ()) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        op: Op,
+        catalogue: Catalogue,
+        code: Code,
+        names: Mapping[str, Node],
+        scope: Scope | None = None,
+        callers: tuple[Op, ...] = (),
+    ) -> None:
         self.graph = graph
         self.op = op
         self.catalogue = catalogue
@@ -54,14 +78,18 @@ class Parser:
             self.names[target.id] = self.parse(value)
         for arg in self.op.outputs:
             if arg.name not in self.names:
-                raise CatalogueError(self.code.at, f"the body never assigns the output '{arg.name}'")
+                raise CatalogueError(
+                    self.code.at, f"the body never assigns the output '{arg.name}'"
+                )
         return [self.names[arg.name] for arg in self.op.outputs]
 
     def parse(self, node: ast.expr) -> Node:
         if self._is_for_host(node):
             return self._host(node)
         match node:
-            case ast.Constant(value=int() | float() as value) if isinstance(value, float) or value < 2**64:
+            case ast.Constant(value=int() | float() as value) if (
+                isinstance(value, float) or value < 2**64
+            ):
                 return self.graph.literal(value)
             case ast.Name(id=name):
                 return self._name(node, name)
@@ -74,7 +102,9 @@ class Parser:
             case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _OPERATORS:
                 return self._make(node, _OPERATORS[type(sign)], self.parse(left), self.parse(right))
             case ast.BoolOp(op=connective, values=operands):
-                return self._fold(node, _OPERATORS[type(connective)], [self.parse(o) for o in operands])
+                return self._fold(
+                    node, _OPERATORS[type(connective)], [self.parse(o) for o in operands]
+                )
             case ast.Compare():
                 return self._compare(node)
             case ast.IfExp():
@@ -89,7 +119,11 @@ class Parser:
         return self.graph.make(op, *args, value=value)
 
     def _fold(self, at: ast.expr, op: str, args: list[Node]) -> Node:
-        return args[0] if len(args) == 1 else self._make(at, op, self._fold(at, op, args[:-1]), args[-1])
+        return (
+            args[0]
+            if len(args) == 1
+            else self._make(at, op, self._fold(at, op, args[:-1]), args[-1])
+        )
 
     def _name(self, node: ast.expr, name: str) -> Node:
         if name in self.names:
@@ -102,15 +136,21 @@ class Parser:
     def _compare(self, node: ast.Compare) -> Node:
         operands = [self.parse(operand) for operand in (node.left, *node.comparators)]
         pairs = zip(node.ops, operands, operands[1:], strict=False)
-        return self._fold(node, "logical_and", [self._make(node, _OPERATORS[type(o)], a, b) for o, a, b in pairs])
+        return self._fold(
+            node, "logical_and", [self._make(node, _OPERATORS[type(o)], a, b) for o, a, b in pairs]
+        )
 
     def _choice(self, node: ast.IfExp) -> Node:
         condition = self.parse(node.test)
         if not condition.is_uniform:
-            raise self.code.error(node.test, "'if' chooses on attributes only; for elements, use where()")
+            raise self.code.error(
+                node.test, "'if' chooses on attributes only; for elements, use where()"
+            )
         outer = self.guarded
         tests = (test for test in ast.walk(node.test) if isinstance(test, ast.Compare))
-        self.guarded = outer | {ast.unparse(t.left) for t in tests if isinstance(t.ops[0], ast.Is | ast.IsNot)}
+        self.guarded = outer | {
+            ast.unparse(t.left) for t in tests if isinstance(t.ops[0], ast.Is | ast.IsNot)
+        }
         sides = self.parse(node.body), self.parse(node.orelse)
         self.guarded = outer
         return self._make(node, "where", condition, *sides)
@@ -120,10 +160,17 @@ class Parser:
         match node:
             case ast.Name(id=name):
                 return name not in self.names and any(attr.name == name for attr in self.op.attrs)
-            case ast.Attribute(value=ast.Name()) | ast.Subscript() | ast.Call(func=ast.Name(id="len")):
+            case (
+                ast.Attribute(value=ast.Name())
+                | ast.Subscript()
+                | ast.Call(func=ast.Name(id="len"))
+            ):
                 return True
             case ast.Compare(left=left, ops=operators, comparators=others):
-                words = (isinstance(o, ast.Constant) and isinstance(o.value, str) for o in (left, *others))
+                words = (
+                    isinstance(o, ast.Constant) and isinstance(o.value, str)
+                    for o in (left, *others)
+                )
                 return any(words) or any(type(operator) not in _OPERATORS for operator in operators)
         return False
 
@@ -135,10 +182,17 @@ class Parser:
 
     def _host(self, node: ast.expr) -> Node:
         found = Translator(self.code, self._require_own_body(node), RULE_FUNCTIONS).any(node)
-        kinds = {values.BOOL: "bool", values.INT: "int", values.FLOAT: "float", values.SCALAR: "scalar"}
+        kinds = {
+            values.BOOL: "bool",
+            values.INT: "int",
+            values.FLOAT: "float",
+            values.SCALAR: "scalar",
+        }
         kind = kinds.get(found.type.required())
         if kind is None:
-            raise self.code.error(node, f"'{ast.unparse(node)}' is {found.type}, but a number is needed")
+            raise self.code.error(
+                node, f"'{ast.unparse(node)}' is {found.type}, but a number is needed"
+            )
         code, python = found.cxx, ast.unparse(node)
         if found.type.optional and python in self.guarded:  # Both sides' constants are computed.
             code, python = f"{code}.value_or(0)", f"({python} or 0)"
@@ -164,7 +218,9 @@ class Parser:
             raise self.code.error(node, unknown("property", field, _FINFO))
         variable = self._type(dtype)
         code = f"finfo({type_variable_cxx(variable, self.op)}).{field}"
-        return self._make(node, "host", value=Host("float", code, f"__finfo__({variable.name!r}, {field!r})"))
+        return self._make(
+            node, "host", value=Host("float", code, f"__finfo__({variable.name!r}, {field!r})")
+        )
 
     def _call(self, node: ast.Call, name: str) -> Node:
         if name in _NOT_YET:
@@ -177,7 +233,11 @@ class Parser:
         if name == "cast":
             return self._make(node, name, self.parse(node.args[0]), value=self._type(node.args[1]))
         args = [self.parse(arg) for arg in node.args]
-        return self._along_over(node, name, args) if name in _ALONG_OVER else self._make(node, name, *args)
+        return (
+            self._along_over(node, name, args)
+            if name in _ALONG_OVER
+            else self._make(node, name, *args)
+        )
 
     def _along_over(self, node: ast.Call, name: str, args: list[Node]) -> Node:
         if self.op.over is None:
@@ -200,12 +260,15 @@ class Parser:
             raise self.code.error(node, f"{name} calls itself")
         if callee.body_kind != "kernel" or callee.over is not None or len(callee.outputs) != 1:
             raise self.code.error(node, f"{name} is not an element-wise op with one output")
-        parameters = [arg.name for arg in (*callee.inputs, *callee.attrs)]
-        bound = Translator(self.code, Scope(self.op), {}).bind(node, parameters, len(callee.inputs))
+        bound = Translator(self.code, Scope(self.op), {}).bind(
+            node, callee.parameters, len(callee.inputs)
+        )
         numbers = [attr for attr in callee.attrs if isinstance(attr.default, int | float)]
         names = {attr.name: self.graph.literal(attr.default) for attr in numbers}
         names |= {key: self.parse(value) for key, value in bound.items()}
         if self.scope is not None:
             self.graph.at = self.code.locate(node)
         callers = (*self.callers, self.op)
-        return Parser(self.graph, callee, self.catalogue, callee.body, names, None, callers).outputs()[0]
+        return Parser(
+            self.graph, callee, self.catalogue, callee.body, names, None, callers
+        ).outputs()[0]

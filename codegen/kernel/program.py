@@ -18,7 +18,9 @@ class Program:
     graph: Graph
     scope: Scope  # Declares what the graph's host values use.
     results: Mapping[TensorArg, Node]
-    arguments: Mapping[TensorArg, TensorArg]  # From each input node's value to the signature's input.
+    arguments: Mapping[
+        TensorArg, TensorArg
+    ]  # From each input node's value to the signature's input.
     reduced: frozenset[TensorArg]  # Outputs and arriving gradients without the reduced axes.
 
     @property
@@ -38,7 +40,9 @@ def forward_program(op: Op, catalogue: Catalogue) -> Program:
     values = Parser(graph, op, catalogue, op.body, names, scope).outputs()
     results = dict(zip(op.outputs, values, strict=True))
     reduces = op.over is not None
-    reduced = frozenset(arg for arg, node in results.items() if reduces and node.level != Level.FULL)
+    reduced = frozenset(
+        arg for arg, node in results.items() if reduces and node.level != Level.FULL
+    )
     return Program(op, op, graph, scope, results, {arg: arg for arg in op.inputs}, reduced)
 
 
@@ -55,7 +59,13 @@ def backward_program(op: Op, backward: Signature, catalogue: Catalogue) -> Progr
             reduced.add(arriving)
         level = Level.REDUCED if output in forward.reduced else Level.FULL
         seeds.append((output, forward.results[output], forward.graph.input(leaf, level)))
-    wanted = {arg: arg.gradient_of for arg in backward.outputs if arg.gradient_of and not op.gradients[arg.gradient_of]}
+    wanted = {
+        arg: arg.gradient_of
+        for arg in backward.outputs
+        if arg.gradient_of and not op.gradients[arg.gradient_of]
+    }
     values = Differentiator(forward.graph, op, catalogue).gradients(seeds, list(wanted.values()))
     results = dict(zip(wanted, values, strict=True))
-    return Program(op, backward, forward.graph, forward.scope, results, arguments, frozenset(reduced))
+    return Program(
+        op, backward, forward.graph, forward.scope, results, arguments, frozenset(reduced)
+    )

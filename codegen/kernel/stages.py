@@ -8,7 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..catalogue.dtypes import MACHINE, DType
-from ..catalogue.model import Assignment, Catalogue, TensorArg, TypeCall, TypeExpression, TypeVariable, evaluate_type
+from ..catalogue.model import (
+    Assignment,
+    Catalogue,
+    TensorArg,
+    TypeCall,
+    TypeExpression,
+    TypeVariable,
+    evaluate_type,
+)
 from ..diagnostics import CatalogueError
 from ..limits import MAX_OPERANDS, MAX_TYPE_COMBINATIONS, MAX_VARIANTS
 from .graph import Node, in_order
@@ -57,7 +65,9 @@ class Stage:
 
     @property
     def casts(self) -> list[TypeVariable]:
-        return list(dict.fromkeys(n.value for n in self.nodes if n.op == "cast" and not self.is_operand(n)))
+        return list(
+            dict.fromkeys(n.value for n in self.nodes if n.op == "cast" and not self.is_operand(n))
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -68,10 +78,14 @@ class Stage:
         """The type variables that select a variant, and the variants."""
         at = self.program.op.body.at
         if len(self.operands) + len(self.roots) > MAX_OPERANDS:
-            raise CatalogueError(at, f"one kernel can read and write {MAX_OPERANDS} tensors at most")
+            raise CatalogueError(
+                at, f"one kernel can read and write {MAX_OPERANDS} tensors at most"
+            )
         assignments = list(compute_assignments(self.program, catalogue))
         key = self._key(assignments)
-        distinct = {tuple(assignment[v] for v in key): assignment for assignment in reversed(assignments)}
+        distinct = {
+            tuple(assignment[v] for v in key): assignment for assignment in reversed(assignments)
+        }
         if len(distinct) > MAX_VARIANTS:
             cause = f"its types need {len(distinct)} kernels, and the limit is {MAX_VARIANTS}"
             raise CatalogueError(at, f"{cause}; narrow them, or let inputs share one")
@@ -81,7 +95,9 @@ class Stage:
 
     def _key(self, assignments: Sequence[Assignment]) -> list[TypeVariable]:
         seen = in_order(self.roots, lambda node: node.op == "cast" and self.is_operand(node))
-        used = [n.value.type if n.op == "input" else n.value for n in seen if n.op in ("input", "cast")]
+        used = [
+            n.value.type if n.op == "input" else n.value for n in seen if n.op in ("input", "cast")
+        ]
         for root, target in zip(self.roots, self.targets, strict=False):
             if any(isinstance(Typer(a, self.is_leaf).infer(root), Weak) for a in assignments):
                 used.append(target.type)
@@ -112,7 +128,11 @@ def compute_assignments(program: Program, catalogue: Catalogue) -> Iterator[Assi
     op = program.op
     partial: list[dict[TypeVariable, DType]] = [{}]
     for variable in op.types:
-        partial = [known | {variable: dtype} for known in partial for dtype in _options(variable, known, catalogue)]
+        partial = [
+            known | {variable: dtype}
+            for known in partial
+            for dtype in _options(variable, known, catalogue)
+        ]
         if len(partial) > MAX_TYPE_COMBINATIONS:
             raise CatalogueError(op.at, "its types combine in too many ways; let inputs share one")
     for assignment in partial:

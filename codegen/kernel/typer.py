@@ -75,7 +75,9 @@ class Typer:
         if node.op == "literal" or (node.is_uniform and self.is_leaf(node)):
             return self._build(node, wanted)
         exact = inferred != Weak.INT or node.op in _EXACT_IN_FLOATS
-        built = self._build(node, settled(inferred, wanted if exact and not node.is_uniform else None))
+        built = self._build(
+            node, settled(inferred, wanted if exact and not node.is_uniform else None)
+        )
         return built if built.type == wanted else Typed("convert", wanted, (built,), node)
 
     def _infer(self, node: Node) -> Inferred:
@@ -103,12 +105,18 @@ class Typer:
         is_float = common == Weak.FLOAT or (isinstance(common, DType) and common.is_float)
         if takes == "bool":
             return BOOL
-        if (takes == "float" and not is_float) or (node.is_uniform and common == Weak.SCALAR and node.op != "where"):
+        if (takes == "float" and not is_float) or (
+            node.is_uniform and common == Weak.SCALAR and node.op != "where"
+        ):
             return Weak.FLOAT if takes not in ("bits", "integer") else Weak.INT
-        refused = (common == BOOL and takes in ("number", "integer")) or (is_float and takes in ("bits", "integer"))
+        refused = (common == BOOL and takes in ("number", "integer")) or (
+            is_float and takes in ("bits", "integer")
+        )
         if refused:
             name = common.name if isinstance(common, DType) else "a float"
-            raise CatalogueError(node.at, f"{node.op} cannot take {name.lower()}; narrow the op's types, or cast")
+            raise CatalogueError(
+                node.at, f"{node.op} cannot take {name.lower()}; narrow the op's types, or cast"
+            )
         return Weak.INT if common == Weak.SCALAR and takes in ("bits", "integer") else common
 
     def _build_once(self, node: Node, dtype: DType) -> Typed:
@@ -117,7 +125,12 @@ class Typer:
         if self.is_leaf(node) or not node.args:
             return Typed("leaf", dtype, (), node)
         if node.op == "cast":
-            return Typed("cast", dtype, (self.natural(node.args[0], dtype if dtype.is_float else None),), node)
+            return Typed(
+                "cast",
+                dtype,
+                (self.natural(node.args[0], dtype if dtype.is_float else None),),
+                node,
+            )
         if node.op == "where":
             condition, yes, no = node.args
             args = (self.lower(condition, BOOL), self.lower(yes, dtype), self.lower(no, dtype))

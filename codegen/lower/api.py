@@ -50,7 +50,10 @@ def api_of(op: Signature, doc: str) -> Api:
         inputs=[_tensor(arg) for arg in op.inputs],
         attrs=[_attr(attr, has_default=i > last_required) for i, attr in enumerate(op.attrs)],
         outputs=[_tensor(arg) for arg in op.outputs],
-        result_types=["std::vector<::opforge::Tensor>" if a.is_list else "::opforge::Tensor" for a in op.outputs],
+        result_types=[
+            "std::vector<::opforge::Tensor>" if a.is_list else "::opforge::Tensor"
+            for a in op.outputs
+        ],
     )
 
 
@@ -58,7 +61,13 @@ def _tensor(arg: TensorArg) -> Parameter:
     local = f"arg_{arg.name}"
     if arg.is_list:
         return Parameter("::opforge::TensorList", cxx.identifier(arg.name), local, None, local)
-    return Parameter("const ::opforge::Tensor&", cxx.identifier(arg.name), local, None, f"::opforge::one({local})")
+    return Parameter(
+        "const ::opforge::Tensor&",
+        cxx.identifier(arg.name),
+        local,
+        None,
+        f"::opforge::one({local})",
+    )
 
 
 def _attr(attr: Attr, *, has_default: bool) -> Parameter:
@@ -70,4 +79,6 @@ def _attr(attr: Attr, *, has_default: bool) -> Parameter:
         kind = f"const {kind}&" if attr.type == "pairs" else kind
     local = f"arg_{attr.name}"
     default = attr_literal(attr, attr.default) if has_default else None
-    return Parameter(kind, cxx.identifier(attr.name), local, default, f"::opforge::to_attr({local})")
+    return Parameter(
+        kind, cxx.identifier(attr.name), local, default, f"::opforge::to_attr({local})"
+    )

@@ -1,12 +1,13 @@
 """A stage's functors, and its rows in the tables of each backend."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from .. import cxx
 from ..catalogue.dtypes import BOOL, FLOAT32, DType
 from ..catalogue.model import Catalogue, TypeVariable
 from ..kernel.emit import Emitter
+from ..kernel.functions import FUNCTIONS
 from ..kernel.graph import Node
 from ..kernel.stages import Stage, Variant
 from ..kernel.typer import Typed
@@ -24,8 +25,6 @@ class Member:
 @dataclass(frozen=True)
 class Functor:
     name: str
-    key: list[str]
-    operand_reprs: list[str]
     input_types: list[str]
     output_types: list[str]
     members: list[Member]
@@ -34,25 +33,65 @@ class Functor:
 
 
 @dataclass(frozen=True)
+class Storage:
+    """The dtypes of a kernel's operands in memory."""
+
+    inputs: tuple[DType, ...]
+    outputs: tuple[DType, ...]
+
+    @property
+    def cxx(self) -> str:
+        return f"Types<{', '.join(_types(self.inputs))}>, Types<{', '.join(_types(self.outputs))}>"
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A CPU loop, with its row in the dispatch table."""
+
+    arguments: str
+    row: str
+
+
+@dataclass(frozen=True)
 class KernelTable:
     name: str
     key: list[TypeVariable]
-    functors: list[Functor]
-    launchers: list[str]
+    functors: list[Functor] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)  # One per functor.
+    direct_loops: list[Loop] = field(default_factory=list)
+    launchers: list[str] = field(default_factory=list)
 
 
 def kernel_table(name: str, stage: Stage, catalogue: Catalogue) -> KernelTable:
     key, variants = stage.variants(catalogue)
-    functors = [_functor(name, stage, variant) for variant in variants]
-    launchers = []
-    for index, (variant, functor) in enumerate(zip(variants, functors, strict=True)):
-        direct = _direct_launchers(functor.name, stage, key, variant, catalogue)
-        general = f"general_{'reduce' if stage.combiner else 'map'}<{functor.name}>"
-        launchers += [f"cuda::{launcher}({index})" for launcher in (*dict.fromkeys(direct), general)]
-    return KernelTable(name, key, functors, launchers)
+    table = KernelTable(name, key)
+    for index, variant in enumerate(variants):
+        functor = _functor(name, stage, variant)
+        table.functors.append(functor)
+        own = Storage(variant.operands, tuple(typed.type for typed in variant.results))
+        table.loops.append(Loop(functor.name, _row(variant, own)))
+        launchers = []
+        for storage in _hot_storage(stage, key, variant, catalogue):
+            launchers += _direct_launchers(functor.name, stage, storage)
+            if _is_cheap(stage) and (storage.inputs or storage.outputs)[0].is_narrow:
+                table.direct_loops.append(
+                    Loop(f"{functor.name}, {storage.cxx}", _row(variant, storage))
+                )
+        launchers.append(f"general_{'reduce' if stage.combiner else 'map'}<{functor.name}>")
+        table.launchers.extend(f"cuda::{launcher}({index})" for launcher in launchers)
+    return table
 
 
-def _types(dtypes: list[DType]) -> list[str]:
+def _row(variant: Variant, storage: Storage) -> str:
+    def reprs(dtypes: Sequence[DType]) -> str:
+        return cxx.braces(f"Repr::{cxx.enumerator(dtype.name)}" for dtype in dtypes)
+
+    return cxx.braces(
+        [f"variant_key({reprs(variant.key)})", reprs(storage.inputs + storage.outputs)]
+    )
+
+
+def _types(dtypes: Sequence[DType]) -> list[str]:
     return [cxx.machine_type(dtype.name) for dtype in dtypes]
 
 
@@ -79,15 +118,18 @@ def _functor(table: str, stage: Stage, variant: Variant) -> Functor:
 
     emitter = Emitter(leaf, format_of)
     results = [f"out_{target.name}" for target in stage.targets] or ["term"]
-    stores = [f"{name} = {emitter.value(typed)};" for name, typed in zip(results, variant.results, strict=True)]
+    stores = [
+        f"{name} = {emitter.value(typed)};"
+        for name, typed in zip(results, variant.results, strict=True)
+    ]
     outputs = [typed.type for typed in variant.results]
-    parameters = [f"{t} {n}" for t, n in zip(_types(list(variant.operands)), operands.values(), strict=True)]
+    parameters = [
+        f"{t} {n}" for t, n in zip(_types(variant.operands), operands.values(), strict=True)
+    ]
     parameters += [f"{t}& {n}" for t, n in zip(_types(outputs), results, strict=True)]
     return Functor(
         name="_".join([table, *(dtype.name for dtype in variant.key or outputs)]),
-        key=[cxx.enumerator(dtype.name) for dtype in variant.key],
-        operand_reprs=[cxx.enumerator(dtype.name) for dtype in (*variant.operands, *outputs)],
-        input_types=_types(list(variant.operands)),
+        input_types=_types(variant.operands),
         output_types=_types(outputs),
         members=list(members.values()),
         parameters=parameters,
@@ -101,29 +143,58 @@ def _operand_name(node: Node, index: int) -> str:
     return f"cast{index}_{node.args[0].value.name}" if node.op == "cast" else f"{node.op}{index}"
 
 
-def _direct_launchers(
-    functor: str, stage: Stage, key: list[TypeVariable], variant: Variant, catalogue: Catalogue
-) -> Iterator[str]:
-    """Only the hot dtypes get CUDA kernels of their own: each costs compile time."""
-    if any(dtype not in (FLOAT32, BOOL) for dtype in variant.key) or (key and FLOAT32 not in variant.key):
-        return
-    for hot in (catalogue.dtypes[name] for name in _HOT_DTYPES if name in catalogue.dtypes):
-        chosen = dict(zip(key, variant.key, strict=True))
-        inputs = _types([
-            dtype if node.is_reduction else _stored(node.value.type if node.op == "input" else node.value, chosen, hot, catalogue)
+def _hot_storage(
+    stage: Stage, key: list[TypeVariable], variant: Variant, catalogue: Catalogue
+) -> list[Storage]:
+    """Only the hot dtypes get kernels that convert by themselves: each costs compile time."""
+    if any(dtype not in (FLOAT32, BOOL) for dtype in variant.key) or (
+        key and FLOAT32 not in variant.key
+    ):
+        return []
+    chosen = dict(zip(key, variant.key, strict=True))
+
+    def storage(hot: DType) -> Storage:
+        inputs = (
+            dtype
+            if node.is_reduction
+            else _stored(
+                node.value.type if node.op == "input" else node.value, chosen, hot, catalogue
+            )
             for node, dtype in zip(stage.operands, variant.operands, strict=True)
-        ])
-        if stage.combiner is None:
-            outputs = _types([_stored(target.type, chosen, hot, catalogue) for target in stage.targets])
-            yield f"packed_map<{functor}, Types<{', '.join(inputs)}>, Types<{', '.join(outputs)}>>"
-        elif len(inputs) == 1 and inputs[0] != "bool":
-            combiner = f"Combiner::{cxx.enumerator(stage.combiner)}"
-            for path in ["kRows"] if stage.program.op.over == "all" else ["kRows", "kColumns"]:
-                yield f"direct_reduce<cuda::Path::{path}, {functor}, {combiner}, {inputs[0]}>"
+        )
+        outputs = [_stored(target.type, chosen, hot, catalogue) for target in stage.targets]
+        return Storage(tuple(inputs), tuple(outputs or [variant.results[0].type]))
+
+    return list(
+        dict.fromkeys(
+            storage(catalogue.dtypes[name]) for name in _HOT_DTYPES if name in catalogue.dtypes
+        )
+    )
 
 
-def _stored(variable: TypeVariable, chosen: dict[TypeVariable, DType], hot: DType, catalogue: Catalogue) -> DType:
-    """The likeliest dtype of a variable in a call on `hot` tensors. Dispatch checks the real ones."""
+def _direct_launchers(functor: str, stage: Stage, storage: Storage) -> list[str]:
+    if stage.combiner is None:
+        return [f"packed_map<{functor}, {storage.cxx}>"]
+    if len(storage.inputs) != 1 or not storage.inputs[0].is_float:
+        return []
+    combiner, stored = f"Combiner::{cxx.enumerator(stage.combiner)}", _types(storage.inputs)[0]
+    paths = ["kRows"] if stage.program.op.over == "all" else ["kRows", "kColumns"]
+    return [f"direct_reduce<cuda::Path::{path}, {functor}, {combiner}, {stored}>" for path in paths]
+
+
+def _is_cheap(stage: Stage) -> bool:
+    """Beside a math function, staging 16-bit floats through the L1 cache costs the CPU little."""
+    return all(
+        FUNCTIONS[node.op].ulps < 1
+        for node in stage.nodes
+        if node.op in FUNCTIONS and not node.is_uniform
+    )
+
+
+def _stored(
+    variable: TypeVariable, chosen: dict[TypeVariable, DType], hot: DType, catalogue: Catalogue
+) -> DType:
+    """A variable's likeliest dtype in a call on `hot` tensors. Dispatch checks the real one."""
     if variable.fixed is not None:
         return variable.fixed if variable.fixed.name in _HOT_DTYPES else variable.fixed.compute
     if chosen.get(variable) == BOOL:

@@ -34,8 +34,9 @@ def output_checks(program: Program) -> list[str]:
     op = program.op
     if op.over is None:
         return [f"body::check_map(call, {len(op.inputs)}, shapes);"]
+    own = ["kept" if arg in program.reduced else "elements" for arg in op.outputs]
     checks = [
-        f'body::check_output("{arg.name}", shapes[{k}][0], {"kept" if arg in program.reduced else "elements"});'
+        f'body::check_output("{arg.name}", shapes[{k}][0], {own[k]});'
         for k, arg in enumerate(op.outputs)
     ]
     return element_statements(op) + checks
@@ -85,16 +86,24 @@ class KernelBody:
         for target, node in self.program.results.items():
             if target.gradient_of and may_be_summed(self.program.op, target.gradient_of):
                 output = self._sink(target)
-                self._reduce("sum", node, output, opening=f"if (body::is_summed({output}, elements)) {{")
+                self._reduce(
+                    "sum", node, output, opening=f"if (body::is_summed({output}, elements)) {{"
+                )
 
     def _sink(self, target: TensorArg) -> str:
         output = f"call.output({self.program.signature.outputs.index(target)})"
-        return output if self.program.op.over is None or self.program.is_backward else self._lined_up(target, output)
+        return (
+            output
+            if self.program.op.over is None or self.program.is_backward
+            else self._lined_up(target, output)
+        )
 
     def _lined_up(self, arg: TensorArg, tensor: str) -> str:
         return f"body::lined_up({tensor}, {'kept' if arg in self.program.reduced else 'elements'})"
 
-    def _reduce(self, combiner: str, root: Node, result: str, *, allocates: bool = False, opening: str = "{") -> None:
+    def _reduce(
+        self, combiner: str, root: Node, result: str, *, allocates: bool = False, opening: str = "{"
+    ) -> None:
         stage = Stage(self.program, (root,), combiner=combiner)
         how = f"Combiner::{cxx.enumerator(combiner)}"
         self._lines += [opening, *self._sources(stage)]
@@ -110,12 +119,18 @@ class KernelBody:
     def _map(self, targets: Sequence[TensorArg]) -> None:
         if not targets:
             return
-        stage = Stage(self.program, tuple(self.program.results[arg] for arg in targets), tuple(targets))
+        stage = Stage(
+            self.program, tuple(self.program.results[arg] for arg in targets), tuple(targets)
+        )
         self._lines += ["{", *self._sources(stage), *self._bind(stage)]
         self._lines += [f"const Tensor& out_{arg.name} = {self._sink(arg)};" for arg in targets]
         form = "body::unless_summed(out_{}, elements)" if self.program.is_backward else "&out_{}"
         sinks = cxx.braces(form.format(arg.name) for arg in targets)
-        self._lines += [f"const Tensor* const sinks[] = {sinks};", "kernels::map(kernel, sources, sinks);", "}"]
+        self._lines += [
+            f"const Tensor* const sinks[] = {sinks};",
+            "kernels::map(kernel, sources, sinks);",
+            "}",
+        ]
 
     def _sources(self, stage: Stage) -> list[str]:
         lines: dict[str, None] = {}
@@ -130,9 +145,14 @@ class KernelBody:
             if arg is not leaf and self.program.op.over is not None:
                 tensor = self._lined_up(arg, tensor)
             lines[f"const Tensor& in_{arg.name} = {tensor};"] = None
-            dtype = type_variable_cxx(leaf.type if node.op == "input" else node.value, self.program.op)
+            dtype = type_variable_cxx(
+                leaf.type if node.op == "input" else node.value, self.program.op
+            )
             sources.append(f"Source{{&in_{arg.name}, {dtype}}}")
-        return [*lines, f"const std::array<Source, {len(sources)}> sources = {cxx.braces(sources)};"]
+        return [
+            *lines,
+            f"const std::array<Source, {len(sources)}> sources = {cxx.braces(sources)};",
+        ]
 
     def _bind(self, stage: Stage) -> list[str]:
         """Computes the stage's constants, and picks its variant."""
@@ -142,7 +162,8 @@ class KernelBody:
         typer = Typer({}, lambda _: False)
         emitter = Emitter(lambda typed: _host_value(typed.node, typed.type.name), lambda _: None)
         values = [
-            node.value.cxx if node.op == "host" else emitter.value(typer.natural(node)) for node in stage.constants
+            node.value.cxx if node.op == "host" else emitter.value(typer.natural(node))
+            for node in stage.constants
         ]
         casts = [type_variable_cxx(variable, self.program.op) for variable in stage.casts]
         lines = emitter.lines

@@ -33,7 +33,9 @@ class LoweredOp:
 
 def lower_catalogue(catalogue: Catalogue) -> list[LoweredOp]:
     report, lowered = Report(), []
-    taken = {cxx.identifier(dtype.name): f"the dtype '{dtype.name}'" for dtype in catalogue.own_dtypes}
+    taken = {
+        cxx.identifier(dtype.name): f"the dtype '{dtype.name}'" for dtype in catalogue.own_dtypes
+    }
     for op in catalogue.own_ops:
         with report.within(f"op '{op.name}'", op.at):
             lowered.append(lower_op(op, catalogue))
@@ -43,7 +45,9 @@ def lower_catalogue(catalogue: Catalogue) -> list[LoweredOp]:
 
 
 def _claim_names(lowered: LoweredOp, taken: dict[str, str]) -> None:
-    for name in (name for api in lowered.apis for name in (cxx.identifier(api.name), f"{api.name}_into")):
+    for name in (
+        name for api in lowered.apis for name in (cxx.identifier(api.name), f"{api.name}_into")
+    ):
         if name in taken:
             raise CatalogueError(lowered.op.at, f"its function '{name}' clashes with {taken[name]}")
         taken[name] = f"one of the op '{lowered.name}'"
@@ -67,7 +71,9 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> None:
     if op.shapes:
         rule += shape_statements(op, scope)
     else:
-        rule.append(f"plan::infer_shapes(call, {descriptor(op.namespace, op.name)}, build_plan, shapes);")
+        rule.append(
+            f"plan::infer_shapes(call, {descriptor(op.namespace, op.name)}, build_plan, shapes);"
+        )
     if op.body_kind == "move":
         if op.over is not None:
             raise CatalogueError(op.at, "only a kernel can have the key 'over'")
@@ -81,7 +87,9 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> None:
         family = "kMap" if op.over is None else "kReduce"
         unread, run = set(op.inputs) - program.reads(), body.statements
     rule = scope.declarations() + rule
-    lowered.descriptors.append(describe("forward", op, family=family, unread=unread, rule=rule, run=run))
+    lowered.descriptors.append(
+        describe("forward", op, family=family, unread=unread, rule=rule, run=run)
+    )
 
 
 def _lower_backward(lowered: LoweredOp, backward: Signature, catalogue: Catalogue) -> None:
@@ -97,16 +105,22 @@ def _lower_backward(lowered: LoweredOp, backward: Signature, catalogue: Catalogu
         body = KernelBody(program, catalogue)
         lowered.tables += body.tables
         # Only a single pass may write in place: a later one would read what it overwrote.
-        one_pass = not run and op.over is None and not any(may_be_summed(op, arg) for arg in op.gradients)
+        one_pass = (
+            not run and op.over is None and not any(may_be_summed(op, arg) for arg in op.gradients)
+        )
         family = "kMap" if one_pass else "kReduce"
         run += body.statements
         reads |= program.reads()
     rule = [f"rule::backward_rule(call, {forward}, shapes);"]
     unread = set(backward.inputs) - reads
-    lowered.descriptors.append(describe("backward", backward, family=family, unread=unread, rule=rule, run=run))
+    lowered.descriptors.append(
+        describe("backward", backward, family=family, unread=unread, rule=rule, run=run)
+    )
 
 
-def _expression_statements(lowered: LoweredOp, backward: Signature, catalogue: Catalogue) -> tuple[list[str], set[str]]:
+def _expression_statements(
+    lowered: LoweredOp, backward: Signature, catalogue: Catalogue
+) -> tuple[list[str], set[str]]:
     """The gradients that are written as expressions, and the arguments that those name."""
     scope, lines = Scope(backward), []
     for index, (arg, code) in enumerate(lowered.op.gradients.items()):

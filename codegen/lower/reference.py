@@ -31,13 +31,21 @@ def _code(text: str) -> str:
 
 def entry(lowered: LoweredOp) -> Entry:
     op = lowered.op
-    facts = [(kind, ", ".join(map(_tensor, args))) for kind, args in (("Inputs", op.inputs), ("Outputs", op.outputs))]
+    facts = [
+        (kind, ", ".join(map(_tensor, args)))
+        for kind, args in (("Inputs", op.inputs), ("Outputs", op.outputs))
+    ]
     facts.append(("Attributes", ", ".join(map(_attr, op.attrs))))
     facts.append(("Types", "; ".join(_variable(v, op) for v in op.types if " " not in v.name)))
     facts.append(("Requires", "<br>".join(_code(condition_text(code)) for code in op.require)))
-    facts.append(("Shape", "<br>".join(dict.fromkeys(_code(code.text) for code in op.shapes.values()))))
+    facts.append(
+        ("Shape", "<br>".join(dict.fromkeys(_code(code.text) for code in op.shapes.values())))
+    )
     facts.append((op.body_kind.capitalize(), _code(op.body.text)))
-    gradients = (f"{arg.name}: {_code(code.text) if code else 'derived'}" for arg, code in op.gradients.items())
+    gradients = (
+        f"{arg.name}: {_code(code.text) if code else 'derived'}"
+        for arg, code in op.gradients.items()
+    )
     facts.append(("Gradient", ", ".join(gradients) or "none"))
     calls = [_code(_call(descriptor.signature)) for descriptor in lowered.descriptors]
     return Entry(op.name, markdown(lowered.apis[0].doc), calls, [fact for fact in facts if fact[1]])
@@ -45,8 +53,11 @@ def entry(lowered: LoweredOp) -> Entry:
 
 def _call(op: Signature) -> str:
     defaults = {attr.name: attr.default for attr in op.attrs if attr.has_default}
-    shown = {name: f"={value.name if isinstance(value, DType) else repr(value)}" for name, value in defaults.items()}
-    arguments = (arg.name + shown.get(arg.name, "") for arg in (*op.inputs, *op.attrs))
+    shown = {
+        name: f"={value.name if isinstance(value, DType) else repr(value)}"
+        for name, value in defaults.items()
+    }
+    arguments = (name + shown.get(name, "") for name in op.parameters)
     return f"{op.name}({', '.join(arguments)}) -> {', '.join(arg.name for arg in op.outputs)}"
 
 

@@ -21,7 +21,7 @@ def require_statements(code: Code, scope: Scope) -> list[str]:
     match code.expression:
         case ast.Call(func=ast.Name(id="all"), args=[ast.GeneratorExp() as each], keywords=[]):
             with translator.loops(each.generators) as lines:
-                lines += _check(translator, each.elt)
+                lines.extend(_check(translator, each.elt))
             return ["{", *lines, "}"]
     return _check(translator, code.expression)
 

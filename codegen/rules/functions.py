@@ -44,7 +44,9 @@ def _positional(translator: Translator, call: ast.Call, most: int) -> list[ast.e
 
 
 def _len(translator: Translator, call: ast.Call) -> Expression:
-    return Expression(f"rule::len({translator.sequence(_only_argument(translator, call))[0].cxx})", INT)
+    return Expression(
+        f"rule::len({translator.sequence(_only_argument(translator, call))[0].cxx})", INT
+    )
 
 
 def _list(translator: Translator, call: ast.Call) -> Expression:

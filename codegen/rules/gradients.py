@@ -13,8 +13,13 @@ from .translator import Function, Translator
 from .values import BOOL, INT, INTS, TENSOR, Expression, attr_literal, attr_type, list_of
 
 _OPERATORS: dict[type[ast.AST], str] = {
-    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
-    **{ast.USub: "negative", ast.Pow: "pow", ast.MatMult: "matmul"},
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.USub: "negative",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
 }
 
 
@@ -40,7 +45,11 @@ class GradientTranslator(Translator):
         value = self.typed(self.code.expression, list_of(TENSOR) if arg.is_list else TENSOR)
         values = value.cxx if arg.is_list else f"one({value.cxx})"
         target = f"call.outputs[{output}]"
-        return [f"if (body::needs_elements({target})) {{", f"body::deliver({target}, {values});", "}"]
+        return [
+            f"if (body::needs_elements({target})) {{",
+            f"body::deliver({target}, {values});",
+            "}",
+        ]
 
     def on_attribute(self, node: ast.Attribute) -> Expression:
         if ast.unparse(node.value) != "grad":
@@ -51,13 +60,18 @@ class GradientTranslator(Translator):
         return self.on_name(ast.copy_location(ast.Name(gradient_name(outputs[node.attr])), node))
 
     def on_binop(self, node: ast.BinOp) -> Expression:
-        return self._operator(node, [node.left, node.right], lambda: Translator.on_binop(self, node))
+        return self._operator(
+            node, [node.left, node.right], lambda: Translator.on_binop(self, node)
+        )
 
     def on_unaryop(self, node: ast.UnaryOp) -> Expression:
         return self._operator(node, [node.operand], lambda: Translator.on_unaryop(self, node))
 
     def _operator(
-        self, node: ast.BinOp | ast.UnaryOp, operands: list[ast.expr], on_numbers: Callable[[], Expression]
+        self,
+        node: ast.BinOp | ast.UnaryOp,
+        operands: list[ast.expr],
+        on_numbers: Callable[[], Expression],
     ) -> Expression:
         if type(node.op) not in _OPERATORS or not any(map(self._has_tensor, operands)):
             return on_numbers()
@@ -79,8 +93,7 @@ class GradientTranslator(Translator):
     def _call_op(self, callee: Op, call: ast.Call) -> Expression:
         if len(callee.outputs) != 1:
             raise self.error(call, f"{callee.name} has several outputs, so it cannot be used here")
-        names = [arg.name for arg in (*callee.inputs, *callee.attrs)]
-        bound = self.bind(call, names, len(callee.inputs))
+        bound = self.bind(call, callee.parameters, len(callee.inputs))
         inputs = [
             self.typed(bound[arg.name], list_of(TENSOR)).cxx
             if arg.is_list
@@ -89,15 +102,22 @@ class GradientTranslator(Translator):
         ]
         attrs = [self._attr(attr, bound.get(attr.name), call) for attr in callee.attrs]
         self.callees.append(callee)
-        code = f"body::apply({descriptor(callee.namespace, callee.name)}, {cxx.braces(inputs)}, {cxx.braces(attrs)})"
+        target = descriptor(callee.namespace, callee.name)
+        code = f"body::apply({target}, {cxx.braces(inputs)}, {cxx.braces(attrs)})"
         is_list = callee.outputs[0].is_list
-        return Expression(code, list_of(TENSOR)) if is_list else Expression(f"Tensor({code}[0])", TENSOR)
+        return (
+            Expression(code, list_of(TENSOR))
+            if is_list
+            else Expression(f"Tensor({code}[0])", TENSOR)
+        )
 
     def _attr(self, attr: Attr, node: ast.expr | None, call: ast.Call) -> str:
         if node is None:
             if not attr.has_default:
                 raise self.error(call, f"{ast.unparse(call.func)} needs the argument '{attr.name}'")
-            return "Attr()" if attr.default is None else f"to_attr({attr_literal(attr, attr.default)})"
+            return (
+                "Attr()" if attr.default is None else f"to_attr({attr_literal(attr, attr.default)})"
+            )
         kind = attr_type(attr)
         if kind == INTS:
             return f"to_attr({argument(self, node, AXES)})"

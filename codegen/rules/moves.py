@@ -39,7 +39,9 @@ def _not_yet(translator: Translator, call: ast.Call) -> Expression:
     raise unsupported(translator.code.locate(call), f"'{ast.unparse(call.func)}'")
 
 
-_FUNCTIONS = RULE_FUNCTIONS | _VIEWS | _COPIES | dict.fromkeys(("unfold", "gather", "scatter"), _not_yet)
+_FUNCTIONS = (
+    RULE_FUNCTIONS | _VIEWS | _COPIES | dict.fromkeys(("unfold", "gather", "scatter"), _not_yet)
+)
 
 
 def returns_views(op: Op) -> bool:
@@ -52,7 +54,10 @@ def move_statements(op: Op) -> list[str]:
     if len({arg.type for arg in op.inputs + op.outputs}) > 1:
         raise CatalogueError(op.body.at, "a move's inputs and outputs must share one type variable")
     scope = Scope(op)
-    for accessor, args, kind in (("input", op.inputs, PLAN), ("output", op.outputs if op.shapes else (), SPEC)):
+    for accessor, args, kind in (
+        ("input", op.inputs, PLAN),
+        ("output", op.outputs if op.shapes else (), SPEC),
+    ):
         for index, arg in enumerate(args):
             several = Expression(f"scope.{accessor}s({index})", list_of(kind))
             single = Expression(f"scope.{accessor}({index})", kind)
@@ -61,7 +66,11 @@ def move_statements(op: Op) -> list[str]:
     outputs = {arg.name: list_of(PLAN) if arg.is_list else PLAN for arg in op.outputs}
     lines = []
     for target, node in op.body.assignments():
-        value = translator.typed(node, outputs[target.id]) if target.id in outputs else translator.item(node)
+        value = (
+            translator.typed(node, outputs[target.id])
+            if target.id in outputs
+            else translator.item(node)
+        )
         lines.append(scope.define(target.id, value))
     for name in outputs:
         if name not in scope.locals:

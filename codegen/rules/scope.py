@@ -14,7 +14,9 @@ class Scope:
         self.arguments: dict[str, Expression] = {}
         for index, arg in enumerate(op.inputs):
             whole = Expression(f"call.inputs[{index}]", list_of(TENSOR))
-            self.arguments[arg.name] = whole if arg.is_list else Expression(f"call.input({index})", TENSOR)
+            self.arguments[arg.name] = (
+                whole if arg.is_list else Expression(f"call.input({index})", TENSOR)
+            )
         for index, attr in enumerate(op.attrs):
             self.arguments[attr.name] = read_attr(attr, index)
         self.locals: ChainMap[str, Expression] = ChainMap()
@@ -41,4 +43,7 @@ class Scope:
         return f"[[maybe_unused]] const auto {variable} = {value.cxx};"
 
     def declarations(self) -> list[str]:
-        return [f"[[maybe_unused]] const auto& arg_{name} = {self.arguments[name].cxx};" for name in self.used]
+        return [
+            f"[[maybe_unused]] const auto& arg_{name} = {self.arguments[name].cxx};"
+            for name in self.used
+        ]

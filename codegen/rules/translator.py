@@ -9,15 +9,35 @@ from ..catalogue.source import Code
 from ..diagnostics import CatalogueError, unknown
 from .scope import Scope
 from .values import (
-    BOOL, DTYPE, FLOAT, INT, INTS, NONE, PAIR, SCALAR, SHAPED, TENSOR, WORD,
-    Expression, Type, list_of, loaded,
+    BOOL,
+    DTYPE,
+    FLOAT,
+    INT,
+    INTS,
+    NONE,
+    PAIR,
+    SCALAR,
+    SHAPED,
+    TENSOR,
+    WORD,
+    Expression,
+    Type,
+    list_of,
+    loaded,
 )
 
 Function = Callable[["Translator", ast.Call], Expression]
 
 _SIGNS: dict[type[ast.AST], str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"},
-    **{ast.Eq: "==", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.Eq: "==",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
 }
 _INTEGER_FUNCTIONS: dict[type[ast.AST], str] = {ast.FloorDiv: "floor_divide", ast.Mod: "remainder"}
 _NUMBERS = (INT, FLOAT, SCALAR)
@@ -149,7 +169,9 @@ class Translator:
         ends = [node.slice.lower, node.slice.upper]
         parts = [self.typed(end, INT.or_none()).cxx if end else "std::nullopt" for end in ends]
         parts.append(self.typed(node.slice.step, INT).cxx if node.slice.step else "1")
-        return Expression(f"rule::slice<{items.type.cxx}>({items.cxx}, {', '.join(parts)})", items.type)
+        return Expression(
+            f"rule::slice<{items.type.cxx}>({items.cxx}, {', '.join(parts)})", items.type
+        )
 
     def on_list(self, node: ast.List | ast.Tuple) -> Expression:
         parts = [
@@ -183,12 +205,18 @@ class Translator:
         operand = self.value(node.operand)
         if operand.type != INT:
             operand = self.convert(node.operand, operand, FLOAT)
-        return Expression(f"(-{operand.cxx})", operand.type) if isinstance(node.op, ast.USub) else operand
+        return (
+            Expression(f"(-{operand.cxx})", operand.type)
+            if isinstance(node.op, ast.USub)
+            else operand
+        )
 
     def on_binop(self, node: ast.BinOp) -> Expression:
         left, right, operator = self.value(node.left), self.value(node.right), type(node.op)
         if left.type.item and left.type == right.type and operator is ast.Add:
-            return Expression(f"rule::concatenate<{left.type.cxx}>({left.cxx}, {right.cxx})", left.type)
+            return Expression(
+                f"rule::concatenate<{left.type.cxx}>({left.cxx}, {right.cxx})", left.type
+            )
         if {left.type, right.type} == {INTS, INT} and operator is ast.Mult:
             items, times = (left, right) if left.type == INTS else (right, left)
             return Expression(f"rule::repeat({items.cxx}, {times.cxx})", INTS)
@@ -220,7 +248,9 @@ class Translator:
                 raise self.error(a, f"'{ast.unparse(a)}' is never None")
             return f"Truth(!{found.cxx}.has_value())"
         if isinstance(operator, ast.In) and isinstance(b, ast.List | ast.Tuple) and b.elts:
-            return _chain("either", [Expression(self._compare(a, ast.Eq(), e), BOOL) for e in b.elts]).cxx
+            return _chain(
+                "either", [Expression(self._compare(a, ast.Eq(), e), BOOL) for e in b.elts]
+            ).cxx
         if isinstance(operator, ast.In):
             return f"rule::contains({self.typed(b, INTS).cxx}, {self.typed(a, INT).cxx})"
         return self._relate(a, _SIGNS[type(operator)], b)
@@ -232,9 +262,11 @@ class Translator:
             first, second = (right, left) if ">" in sign else (left, right)
             return f"rule::{function}({first.cxx}, {second.cxx})"
         if left.type in _NUMBERS:
-            return f"Truth({self.convert(a, left, FLOAT).cxx} {sign} {self.convert(b, right, FLOAT).cxx})"
+            left, right = self.convert(a, left, FLOAT), self.convert(b, right, FLOAT)
+            return f"Truth({left.cxx} {sign} {right.cxx})"
         if sign == "==" and left.type in (INTS, PAIR):
-            return f"rule::equal({self.convert(a, left, INTS).cxx}, {self.convert(b, right, INTS).cxx})"
+            left, right = self.convert(a, left, INTS), self.convert(b, right, INTS)
+            return f"rule::equal({left.cxx}, {right.cxx})"
         if sign != "==" or left.type not in (WORD, DTYPE):
             raise self.error(a, f"'{sign}' cannot compare {left.type}")
         for node, other in ((a, right), (b, left)):
@@ -243,12 +275,20 @@ class Translator:
         return f"Truth({left.cxx} == {self.convert(b, right, left.type).cxx})"
 
     def on_ifexp(self, node: ast.IfExp) -> Expression:
-        condition, yes, no = self.typed(node.test, BOOL), self.item(node.body), self.item(node.orelse)
+        condition, yes, no = (
+            self.typed(node.test, BOOL),
+            self.item(node.body),
+            self.item(node.orelse),
+        )
         kind = FLOAT if yes.type != no.type and yes.type in _NUMBERS else yes.type
         yes, no = self.convert(node.body, yes, kind), self.convert(node.orelse, no, kind)
         if kind.item == TENSOR:  # An input's list is a span, and any other a vector.
-            yes, no = (Expression(f"rule::concatenate<{kind.cxx}>({e.cxx})", kind) for e in (yes, no))
-        return Expression(f"rule::choose<{kind.cxx}>({condition.cxx}, {lazy(yes)}, {lazy(no)})", kind)
+            yes, no = (
+                Expression(f"rule::concatenate<{kind.cxx}>({e.cxx})", kind) for e in (yes, no)
+            )
+        return Expression(
+            f"rule::choose<{kind.cxx}>({condition.cxx}, {lazy(yes)}, {lazy(no)})", kind
+        )
 
     def on_call(self, node: ast.Call) -> Expression:
         name = ast.unparse(node.func)
@@ -262,7 +302,9 @@ class Translator:
             item = self.item(node.elt)
             lines.append(f"{result}.push_back({item.stored});")
         kind = list_of(item.type)
-        return Expression("\n".join(["[&] {", f"{kind.cxx} {result};", *lines, f"return {result};", "}()"]), kind)
+        return Expression(
+            "\n".join(["[&] {", f"{kind.cxx} {result};", *lines, f"return {result};", "}()"]), kind
+        )
 
     on_generatorexp = on_listcomp
 
@@ -279,7 +321,10 @@ class Translator:
             more = " && ".join(f"{index} < {name}.size()" for name in lists)
             lines.append(f"for (size_t {index} = 0; {more}; ++{index}) {{")
             lines += self._unpack(generator.target, items)
-            lines += [f"if (!rule::known({self.typed(test, BOOL).cxx})) continue;" for test in generator.ifs]
+            lines += [
+                f"if (!rule::known({self.typed(test, BOOL).cxx})) continue;"
+                for test in generator.ifs
+            ]
         yield lines
         lines += ["}"] * len(generators)
         self.scope.locals = self.scope.locals.parents

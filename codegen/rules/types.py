@@ -33,4 +33,6 @@ def derivation_cxx(variable: TypeVariable, op: Signature) -> str:
     index = op.attrs.index(variable.attr)
     if variable.formula is None:
         return f"call.attr<DType>({index})"
-    return f"call.optional_attr<DType>({index}).value_or({type_expression_cxx(variable.formula, op)})"
+    return (
+        f"call.optional_attr<DType>({index}).value_or({type_expression_cxx(variable.formula, op)})"
+    )

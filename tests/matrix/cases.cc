@@ -33,7 +33,8 @@ Attr read_attr(const YAML::Node& node, const AttrSpec& spec) {
   if (node["dtype"]) return read_dtype(node["dtype"]);
   if (node["word"]) return *std::find(spec.words.begin(), spec.words.end(), node["word"].Scalar());
   Pairs pairs;
-  for (const YAML::Node& pair : node["pairs"]) pairs.push_back({pair[0].as<int64_t>(), pair[1].as<int64_t>()});
+  for (const YAML::Node& pair : node["pairs"])
+    pairs.push_back({pair[0].as<int64_t>(), pair[1].as<int64_t>()});
   return pairs;
 }
 
@@ -47,15 +48,17 @@ Case read_case(const YAML::Node& node, const Op& op, const char* blob) {
     auto& inputs = result.inputs.emplace_back();
     for (const YAML::Node& t : list) {
       inputs.push_back({read_dtype(t["dtype"]), read_ints(t["shape"]),
-                        read_ints(t["distinct"] ? t["distinct"] : t["shape"]), blob + t["at"].as<size_t>()});
+                        read_ints(t["distinct"] ? t["distinct"] : t["shape"]),
+                        blob + t["at"].as<size_t>()});
     }
   }
-  for (size_t i = 0; i < op.attrs.size(); ++i) result.attrs.push_back(read_attr(node["attrs"][i], op.attrs[i]));
+  for (size_t i = 0; i < op.attrs.size(); ++i)
+    result.attrs.push_back(read_attr(node["attrs"][i], op.attrs[i]));
   for (const YAML::Node& list : node["outputs"]) {
     std::vector<OutputData> outputs;
     for (const YAML::Node& t : list) {
-      outputs.push_back({read_dtype(t["dtype"]), read_ints(t["shape"]), blob + t["low"].as<size_t>(),
-                         blob + t["high"].as<size_t>()});
+      outputs.push_back({read_dtype(t["dtype"]), read_ints(t["shape"]),
+                         blob + t["low"].as<size_t>(), blob + t["high"].as<size_t>()});
     }
     result.outputs.push_back(list.IsNull() ? std::nullopt : std::optional(outputs));
   }
@@ -75,7 +78,8 @@ const std::vector<Case>& cases_of(const Op& op, const std::string& dtype) {
   std::ifstream file(stem + ".bin", std::ios::binary);
   if (!file) throw std::runtime_error("cannot read " + stem + ".bin");
   blob = (std::ostringstream() << file.rdbuf()).str();
-  for (const YAML::Node& node : YAML::LoadFile(stem + ".yaml")) cases.push_back(read_case(node, op, blob.data()));
+  for (const YAML::Node& node : YAML::LoadFile(stem + ".yaml"))
+    cases.push_back(read_case(node, op, blob.data()));
   loaded = stem;
   return cases;
 }

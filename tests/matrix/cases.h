@@ -16,7 +16,8 @@ struct InputData {
   const char* bytes;  // Row-major, of the shape `distinct`.
 };
 
-// Each element must lie from `low` to `high`. Two NaNs ask for NaN; NaN as `low` alone, for nothing.
+// Each element must lie from `low` to `high`. Two NaNs ask for NaN; NaN as `low` alone, for
+// nothing.
 struct OutputData {
   DType dtype;
   Shape shape;
@@ -29,7 +30,8 @@ struct Case {
   std::vector<std::string> layouts;
   std::vector<std::vector<InputData>> inputs;
   std::vector<Attr> attrs;
-  std::vector<std::optional<std::vector<OutputData>>> outputs;  // Nothing where one is not asked for.
+  std::vector<std::optional<std::vector<OutputData>>>
+      outputs;  // Nothing where one is not asked for.
   std::string raises;
   std::string message;
 };

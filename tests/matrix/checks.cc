@@ -20,7 +20,8 @@ class Operands {
       auto& list = inputs_.emplace_back();
       for (const InputData& in : test.inputs[i]) {
         const bool shape_only = layout_ == "fresh" && op.inputs[i].shape_only;
-        list.push_back(shape_only ? Tensor::shape_only(in.shape, in.dtype, device) : place_input(in));
+        list.push_back(shape_only ? Tensor::shape_only(in.shape, in.dtype, device)
+                                  : place_input(in));
       }
     }
   }
@@ -41,13 +42,15 @@ class Operands {
   }
 
   bool inputs_unchanged() const {
-    return std::all_of(read_only_.begin(), read_only_.end(), [](const Placed* input) { return input->unchanged(); });
+    return std::all_of(read_only_.begin(), read_only_.end(),
+                       [](const Placed* input) { return input->unchanged(); });
   }
 
  private:
   const Tensor& place_input(const InputData& in) {
     const int ordinal = static_cast<int>(placed_.size()) + 1;
-    read_only_.push_back(&placed_.emplace_back(in.dtype, in.shape, in.distinct, in.bytes, layout_, ordinal, device_));
+    read_only_.push_back(&placed_.emplace_back(in.dtype, in.shape, in.distinct, in.bytes, layout_,
+                                               ordinal, device_));
     return placed_.back().tensor();
   }
 
@@ -59,17 +62,21 @@ class Operands {
 };
 
 // With `may_be_unknown`, a dimension may be unknown in place of the right size.
-std::string check_specs(const Op& op, const Case& test, const Results& results, bool may_be_unknown) {
+std::string check_specs(const Op& op, const Case& test, const Results& results,
+                        bool may_be_unknown) {
   for (size_t k = 0; k < results.size(); ++k) {
     if (!test.outputs[k]) continue;
     const std::vector<OutputData>& expected = *test.outputs[k];
     if (results[k].size() != expected.size()) {
-      return text(op.outputs[k].name, " has ", results[k].size(), " tensors; expected ", expected.size());
+      return text(op.outputs[k].name, " has ", results[k].size(), " tensors; expected ",
+                  expected.size());
     }
     for (size_t item = 0; item < expected.size(); ++item) {
       const Tensor& got = results[k][item];
       const Shape& shape = expected[item].shape;
-      const auto agree = [&](int64_t a, int64_t b) { return a == b || (may_be_unknown && a == kUnknown); };
+      const auto agree = [&](int64_t a, int64_t b) {
+        return a == b || (may_be_unknown && a == kUnknown);
+      };
       if (got.dtype() != expected[item].dtype ||
           !std::equal(got.shape().begin(), got.shape().end(), shape.begin(), shape.end(), agree)) {
         return text(op.outputs[k].name, " is ", got, "; expected ", expected[item].dtype, shape);
@@ -79,12 +86,14 @@ std::string check_specs(const Op& op, const Case& test, const Results& results, 
   return {};
 }
 
-std::string check_output(const TensorSpec& spec, size_t item, const Tensor& got, const Placed* placed,
-                         const OutputData& expected) {
+std::string check_output(const TensorSpec& spec, size_t item, const Tensor& got,
+                         const Placed* placed, const OutputData& expected) {
   bool guards_intact = true;
   const std::string bytes = placed != nullptr ? placed->read(guards_intact) : row_major_bytes(got);
-  const std::string fault = guards_intact ? first_wrong_element(bytes, expected) : "memory outside it was written";
-  return fault.empty() ? fault : text(spec.name, spec.list ? text("[", item, "]") : "", ": ", fault);
+  const std::string fault =
+      guards_intact ? first_wrong_element(bytes, expected) : "memory outside it was written";
+  return fault.empty() ? fault
+                       : text(spec.name, spec.list ? text("[", item, "]") : "", ": ", fault);
 }
 
 const char* error_name(const Error& error) {
@@ -143,9 +152,12 @@ std::string check_refusal(const Op& op, const Case& test, Device device) {
     call(op, Operands(op, test, "contiguous", device).inputs(), test.attrs);
   } catch (const Error& error) {
     const std::string message = error.what();
-    const bool right = error_name(error) == test.raises && message.starts_with(text(op.name, ": ")) &&
+    const bool right = error_name(error) == test.raises &&
+                       message.starts_with(text(op.name, ": ")) &&
                        message.find(test.message) != std::string::npos;
-    return right ? "" : text("expected ", test.raises, " ", test.message, ", but got ", error_name(error), ": ", message);
+    return right ? ""
+                 : text("expected ", test.raises, " ", test.message, ", but got ",
+                        error_name(error), ": ", message);
   }
   return text("expected ", test.raises, ", but nothing was thrown");
 }

@@ -49,7 +49,8 @@ class Codes {
 };
 
 Ints coordinates(int64_t index, Shape shape) {
-  for (size_t axis = shape.size(); axis-- > 0;) index /= std::exchange(shape[axis], index % shape[axis]);
+  for (size_t axis = shape.size(); axis-- > 0;)
+    index /= std::exchange(shape[axis], index % shape[axis]);
   return shape;
 }
 
@@ -57,7 +58,8 @@ Ints coordinates(int64_t index, Shape shape) {
 
 std::string first_wrong_element(const std::string& bytes, const OutputData& expected) {
   const int64_t count = element_count(expected.shape);
-  if (expected.low == expected.high && bytes == std::string_view(expected.low, bytes.size())) return {};
+  if (expected.low == expected.high && bytes == std::string_view(expected.low, bytes.size()))
+    return {};
   const Codes codes(expected.dtype);
   return with_width(expected.dtype, [&](auto width) -> std::string {
     const auto at = [width](const char* data, int64_t index) {
@@ -70,8 +72,9 @@ std::string first_wrong_element(const std::string& bytes, const OutputData& expe
       const uint64_t low = at(expected.low, i);
       const uint64_t high = at(expected.high, i);
       if (codes.admits(low, high, got)) continue;
-      return text("element ", coordinates(i, expected.shape), " is ", codes.show(got), "; expected ",
-                  codes.show(low), low == high ? "" : text(" to ", codes.show(high)));
+      return text("element ", coordinates(i, expected.shape), " is ", codes.show(got),
+                  "; expected ", codes.show(low),
+                  low == high ? "" : text(" to ", codes.show(high)));
     }
     return {};
   });

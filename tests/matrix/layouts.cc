@@ -58,7 +58,8 @@ Strides strides_for(const Shape& shape, const std::string& layout, int ordinal) 
 Pair extent(const Shape& shape, const Strides& strides) {
   Pair ends = {0, 0};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    (strides[axis] < 0 ? ends.first : ends.second) += std::max<int64_t>(shape[axis] - 1, 0) * strides[axis];
+    (strides[axis] < 0 ? ends.first : ends.second) +=
+        std::max<int64_t>(shape[axis] - 1, 0) * strides[axis];
   }
   return ends;
 }
@@ -118,7 +119,8 @@ std::string row_major_bytes(const Tensor& tensor) {
   const int64_t width = tensor.dtype().bytes();
   const auto [lowest, highest] = extent(tensor.shape(), tensor.strides());
   std::string buffer((highest - lowest + 1) * width, 0);
-  copy_bytes(buffer.data(), static_cast<const char*>(tensor.data()) + lowest * width, buffer.size(), tensor.device());
+  copy_bytes(buffer.data(), static_cast<const char*>(tensor.data()) + lowest * width, buffer.size(),
+             tensor.device());
   return take_elements(buffer.data(), tensor, -lowest, /*erase=*/false);
 }
 

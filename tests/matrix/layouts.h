@@ -24,8 +24,8 @@ class Placed {
  public:
   // `values` are row-major and of the shape `distinct`; null leaves guard bytes everywhere.
   // `ordinal` numbers the inputs from 1, and is 0 for an output.
-  Placed(DType dtype, const Shape& shape, const Shape& distinct, const char* values, const std::string& layout,
-         int ordinal, Device device);
+  Placed(DType dtype, const Shape& shape, const Shape& distinct, const char* values,
+         const std::string& layout, int ordinal, Device device);
 
   const Tensor& tensor() const { return tensor_; }
 

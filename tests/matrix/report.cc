@@ -15,9 +15,11 @@ void print_failure(const testing::TestInfo& test) {
   std::cout << "FAILED ";
   for (int i = 0; i < result.total_part_count(); ++i) {
     const std::string message = result.GetTestPartResult(i).message();
-    std::cout << message.substr(message.starts_with("Failed\n") ? message.find('\n') + 1 : 0) << '\n';
+    std::cout << message.substr(message.starts_with("Failed\n") ? message.find('\n') + 1 : 0)
+              << '\n';
   }
-  std::cout << "  rerun with --gtest_filter=" << test.test_suite_name() << '.' << test.name() << std::endl;
+  std::cout << "  rerun with --gtest_filter=" << test.test_suite_name() << '.' << test.name()
+            << std::endl;
 }
 
 }  // namespace
@@ -54,11 +56,14 @@ void Report::OnTestProgramEnd(const testing::UnitTest& tests) {
   std::cout << "\nLayouts that passed, failed and were skipped:\n";
   print_line("op", "dtype", [](const char* backend) { return std::string(backend); });
   for (Line& line : lines_) {
-    print_line(line.op, line.dtype, [&](const char* backend) { return cell(line.backends[backend]); });
+    print_line(line.op, line.dtype,
+               [&](const char* backend) { return cell(line.backends[backend]); });
   }
-  for (const auto& [backend, reason] : skip_reasons_) std::cout << backend << " was skipped: " << reason << '\n';
-  std::cout << "matrix: " << tests.successful_test_count() << " passed, " << tests.failed_test_count()
-            << " failed, " << tests.skipped_test_count() << " skipped" << std::endl;
+  for (const auto& [backend, reason] : skip_reasons_)
+    std::cout << backend << " was skipped: " << reason << '\n';
+  std::cout << "matrix: " << tests.successful_test_count() << " passed, "
+            << tests.failed_test_count() << " failed, " << tests.skipped_test_count() << " skipped"
+            << std::endl;
 }
 
 }  // namespace opforge::matrix

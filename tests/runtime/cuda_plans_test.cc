@@ -17,13 +17,16 @@ constexpr auto kRunOnHost = [](const auto& grid) {
 Tensor numbers(const Shape& shape, DType dtype, int64_t offset = 0) {
   Values values(element_count(shape) + offset);
   for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<double>(i * 7 % 101);
-  return from_values(values, {std::ssize(values)}, dtype).as_strided(shape, contiguous_strides(shape), offset);
+  return from_values(values, {std::ssize(values)}, dtype)
+      .as_strided(shape, contiguous_strides(shape), offset);
 }
 
 TEST(CudaDivisor, DividesExactly) {
   const int64_t large = int64_t{1} << 31;
-  for (const int64_t d : {int64_t{1}, int64_t{3}, int64_t{114}, int64_t{65536}, large - 1, large, large + 7, large << 9}) {
-    for (const int64_t n : {int64_t{0}, d - 1, d, 5 * d + 1, large - 1, large, (large << 20) + 12345}) {
+  for (const int64_t d : {int64_t{1}, int64_t{3}, int64_t{114}, int64_t{65536}, large - 1, large,
+                          large + 7, large << 9}) {
+    for (const int64_t n :
+         {int64_t{0}, d - 1, d, 5 * d + 1, large - 1, large, (large << 20) + 12345}) {
       int64_t quotient = n;
       EXPECT_EQ(Divisor(d).split(quotient), n % d) << n << " / " << d;
       EXPECT_EQ(quotient, n / d) << n << " / " << d;
@@ -34,7 +37,7 @@ TEST(CudaDivisor, DividesExactly) {
 template <class Grid>
 void expect_map_adds(const Tensor& a, const Tensor& b, const Tensor& out) {
   const Variant variant = {0, {}};
-  const Kernel table = {{&variant, 1}, {}, nullptr};
+  const Kernel table = {{&variant, 1}, {}, {}, nullptr};
   const BoundKernel kernel(table, {});
   const Source sources[] = {source(a), source(b)};
   const Tensor* sinks[] = {&out};
@@ -53,7 +56,8 @@ TEST(CudaMap, PacksServeDenseBroadcastAndMisalignedInputs) {
     for (const int64_t columns : {1, 3, 8, 67}) {
       const Shape shape = {701, columns};
       for (const Shape& other : {shape, Shape{columns}, Shape{701, 1}, Shape{}}) {
-        expect_map_adds<Packed>(numbers(shape, float16, offset / 2), numbers(other, float16), numbers(shape, float16, offset));
+        expect_map_adds<Packed>(numbers(shape, float16, offset / 2), numbers(other, float16),
+                                numbers(shape, float16, offset));
       }
     }
   }
@@ -66,19 +70,30 @@ TEST(CudaMap, TheGeneralKernelTakesAnyDTypesAndStrides) {
 }
 
 // Extends the first and the last axis of (3, 40, width).
-void expect_window(DType dtype, int64_t width, int64_t margin, Edge edge, std::string_view mode, int64_t offset) {
+void expect_window(DType dtype, int64_t width, int64_t margin, Edge edge, std::string_view mode,
+                   int64_t offset) {
   const Tensor in = numbers({3, 40, width}, dtype, offset);
   const Tensor expected = pad(in, {{1, 2}, {0, 0}, {margin, margin}}, mode);
   const Tensor out = numbers(expected.shape(), dtype, offset);
-  const WindowJob job = {out.data(), in.data(), out.size(), dtype.bytes(), edge, {},
-                         {{width + 2 * margin, width, -margin, 1}, {40, 40, 0, width}, {6, 3, -1, 40 * width}}};
+  const WindowJob job = {
+      out.data(),
+      in.data(),
+      out.size(),
+      dtype.bytes(),
+      edge,
+      {},
+      {{width + 2 * margin, width, -margin, 1}, {40, 40, 0, width}, {6, 3, -1, 40 * width}}};
   plan_window(job, kRunOnHost);
-  EXPECT_TRUE(values_of(out) == values_of(expected)) << text(in, " by ", margin, ", ", mode, ", offset ", offset);
+  EXPECT_TRUE(values_of(out) == values_of(expected))
+      << text(in, " by ", margin, ", ", mode, ", offset ", offset);
 }
 
 TEST(CudaWindow, AgreesWithTheCpuInEveryMode) {
-  const std::pair<Edge, std::string_view> modes[] = {{Edge::kConstant, "constant"}, {Edge::kReflect, "reflect"},
-      {Edge::kSymmetric, "symmetric"}, {Edge::kEdge, "edge"}, {Edge::kWrap, "wrap"}};
+  const std::pair<Edge, std::string_view> modes[] = {{Edge::kConstant, "constant"},
+                                                     {Edge::kReflect, "reflect"},
+                                                     {Edge::kSymmetric, "symmetric"},
+                                                     {Edge::kEdge, "edge"},
+                                                     {Edge::kWrap, "wrap"}};
   for (const auto& [edge, mode] : modes) {
     for (const DType dtype : {uint8, float16, float32, int64}) {
       for (const auto& [width, margin] : Pairs{{3, 1}, {3, 9}, {37, 2}, {64, 0}, {64, 16}}) {
@@ -96,13 +111,16 @@ TEST(CudaJoin, TakesRunsOfAnyLength) {
     JoinJob job = {out.data(), rows, width, {}};
     std::vector<Tensor> inputs;
     for (const int64_t run : runs) {
-      job.inputs.push_back({inputs.emplace_back(numbers({rows, run}, uint8, 16 * std::ssize(inputs))).data(), run});
+      job.inputs.push_back(
+          {inputs.emplace_back(numbers({rows, run}, uint8, 16 * std::ssize(inputs))).data(), run});
     }
     plan_join(job, kRunOnHost);
     int64_t begin = 0;
     for (const Tensor& input : inputs) {
       const int64_t end = begin + input.shape()[1];
-      EXPECT_TRUE(values_of(views::slice(out, 1, std::exchange(begin, end), end)) == values_of(input)) << text(runs);
+      EXPECT_TRUE(values_of(views::slice(out, 1, std::exchange(begin, end), end)) ==
+                  values_of(input))
+          << text(runs);
     }
   }
 }
@@ -115,15 +133,19 @@ void expect_valid_geometry(Path path, int64_t outer, int64_t length, int64_t inn
   EXPECT_GE(g.tiles * outputs_per_tile, outer * inner);
   EXPECT_TRUE(g.piece * g.pieces >= length && g.piece * (g.pieces - 1) < length);
   EXPECT_TRUE(g.pieces <= 65535 && g.tiles <= INT32_MAX && g.piece <= INT32_MAX);
-  EXPECT_TRUE(g.pieces == 1 || g.pieces <= length / 4);  // Or reducing the partials might never end.
+  EXPECT_TRUE(g.pieces == 1 ||
+              g.pieces <= length / 4);  // Or reducing the partials might never end.
 }
 
 TEST(CudaReduce, GridsCoverTheElementsWithinCudasLimits) {
   for (const int64_t outer : {1, 3, 70000}) {
-    for (const int64_t length : {int64_t{1}, int64_t{5}, int64_t{4099}, (int64_t{1} << 34) / outer}) {
+    for (const int64_t length :
+         {int64_t{1}, int64_t{5}, int64_t{4099}, (int64_t{1} << 34) / outer}) {
       expect_valid_geometry(Path::kRows, outer, length, 1);
-      for (const int64_t inner : {1, 3, 5000}) expect_valid_geometry(Path::kGeneral, outer, length, inner);
-      for (const int64_t inner : {8, 4104}) expect_valid_geometry(Path::kColumns, outer, length, inner);
+      for (const int64_t inner : {1, 3, 5000})
+        expect_valid_geometry(Path::kGeneral, outer, length, inner);
+      for (const int64_t inner : {8, 4104})
+        expect_valid_geometry(Path::kColumns, outer, length, inner);
     }
   }
 }

@@ -9,35 +9,50 @@ using testing::HasSubstr;
 ON_EACH_DEVICE(Dispatch);
 
 TEST_P(Dispatch, AFalseConditionNamesTheOpAndTheValues) {
-  EXPECT_EQ(message_of<ValueError>([&] { pad(counting({3, 3}), {{0, 0}, {-1, -2}}); }),
+  EXPECT_EQ(message_of<ValueError>([&] {
+              pad(counting({3, 3}), {{0, 0}, {-1, -2}});
+            }),
             "pad: requires all(before >= 0 and after >= 0 for before, after in paddings), "
             "but before = -1, after = -2, paddings = [(0, 0), (-1, -2)]");
-  EXPECT_EQ(message_of<ValueError>([&] { pad(counting({3}), {{0, 0}, {1, 0}}); }),
-            "pad: requires len(paddings) == x.ndim, but paddings = [(0, 0), (1, 0)], x = float32(3,)");
-  EXPECT_THAT(message_of<ValueError>([&] { pad(counting({1, 3, 3}), {{0, 0}, {1, 0}}); }),
+  EXPECT_EQ(
+      message_of<ValueError>([&] {
+        pad(counting({3}), {{0, 0}, {1, 0}});
+      }),
+      "pad: requires len(paddings) == x.ndim, but paddings = [(0, 0), (1, 0)], x = float32(3,)");
+  EXPECT_THAT(message_of<ValueError>([&] {
+                pad(counting({1, 3, 3}), {{0, 0}, {1, 0}});
+              }),
               HasSubstr("x = float32(1, 3, 3)"));
-  EXPECT_EQ(message_of<ValueError>([&] { stack({counting({2}), counting({3})}); }),
+  EXPECT_EQ(message_of<ValueError>([&] {
+              stack({counting({2}), counting({3})});
+            }),
             "stack: requires all(x.shape == xs[0].shape for x in xs), "
             "but x = float32(3,), xs = [float32(2,), float32(3,)]");
-  EXPECT_EQ(message_of<ValueError>([&] { dropout_grad(counting({2}), counting({3})); }),
-            "dropout_grad: requires mask.shape == dy.shape, but mask = float32(3,), dy = float32(2,)");
+  EXPECT_EQ(
+      message_of<ValueError>([&] { dropout_grad(counting({2}), counting({3})); }),
+      "dropout_grad: requires mask.shape == dy.shape, but mask = float32(3,), dy = float32(2,)");
   EXPECT_EQ(message_of<ValueError>([&] { dropout_grad(row({1}), row({1}), NAN); }),
             "dropout_grad: requires 0 < keep_prob <= 1, but keep_prob = nan");
 }
 
 TEST_P(Dispatch, OtherMistakesNameThemToo) {
   const Tensor x = counting({2});
-  EXPECT_EQ(message_of<ValueError>([&] { add(x, counting({3})); }), "add: shapes (2,) and (3,) do not broadcast");
+  EXPECT_EQ(message_of<ValueError>([&] { add(x, counting({3})); }),
+            "add: shapes (2,) and (3,) do not broadcast");
   EXPECT_EQ(message_of<ValueError>([&] { sum(x, 1); }), "sum: axis 1 is out of range for 1 axis");
-  EXPECT_EQ(message_of<ValueError>([&] { pad(x, {{1, 1}}, "mirror"); }),
+  EXPECT_EQ(message_of<ValueError>([&] {
+              pad(x, {{1, 1}}, "mirror");
+            }),
             "pad: mode is 'mirror'; it must be one of constant, reflect, symmetric, edge, wrap");
   EXPECT_EQ(message_of<TypeError>([&] { float_status(row({1}, int32)); }),
             "float_status: the dtype of x is int32; it must be a float");
   EXPECT_EQ(message_of<TypeError>([&] { dropout_grad(x, counting({2}, float16)); }),
             "dropout_grad: the dtype of mask is float16; it must be that of dy or bool");
   EXPECT_EQ(message_of<ValueError>([&] { isnan(Tensor()); }), "isnan: x is an undefined tensor");
-  EXPECT_THAT(message_of<ValueError>([&] { isnan(Tensor::shape_only({2}, float32)); }), HasSubstr("x is only a shape"));
-  EXPECT_EQ(message_of<ValueError>([&] { sum_backward(x, x); }), "sum_backward: grad_y must have the shape (), not (2,)");
+  EXPECT_THAT(message_of<ValueError>([&] { isnan(Tensor::shape_only({2}, float32)); }),
+              HasSubstr("x is only a shape"));
+  EXPECT_EQ(message_of<ValueError>([&] { sum_backward(x, x); }),
+            "sum_backward: grad_y must have the shape (), not (2,)");
   EXPECT_THROW(sum_backward(row({1}, int32), tensor({1}, {})), TypeError);
 }
 
@@ -54,10 +69,14 @@ TEST_P(Dispatch, TheGenericCallChecksItsArguments) {
 TEST_P(Dispatch, SizesPastTheLimitsAreRefusedBeforeAllocating) {
   const Tensor x = counting({2});
   const int64_t huge = int64_t{1} << 62;
-  EXPECT_THAT(message_of<ValueError>([&] { pad(x, {{huge, huge}}); }), HasSubstr("overflows 64 bits"));
+  EXPECT_THAT(message_of<ValueError>([&] {
+                pad(x, {{huge, huge}});
+              }),
+              HasSubstr("overflows 64 bits"));
   EXPECT_THAT(message_of<ValueError>([&] { pad(x, {{huge, 0}}); }), HasSubstr("too many elements"));
   EXPECT_THROW(pad(x, {{INT64_MIN, 0}}), ValueError);
-  EXPECT_THAT(message_of<ValueError>([&] { stack({counting(Shape(kMaxRank, 1))}); }), HasSubstr("the limit is 12"));
+  EXPECT_THAT(message_of<ValueError>([&] { stack({counting(Shape(kMaxRank, 1))}); }),
+              HasSubstr("the limit is 12"));
 }
 
 TEST_P(Dispatch, InputsArePromotedBeforeTheyAreComputed) {
@@ -73,7 +92,8 @@ TEST_P(Dispatch, AnOutputThatOverlapsAnInputGetsTheRightValues) {
     const Tensor x = counting({n, n});
     add_into(x, x, views::permute(x, {1, 0}));
     Values expected;
-    for (int64_t i = 0; i < n * n; ++i) expected.push_back(static_cast<double>((i / n + i % n) * (n + 1)));
+    for (int64_t i = 0; i < n * n; ++i)
+      expected.push_back(static_cast<double>((i / n + i % n) * (n + 1)));
     EXPECT_EQ(values_of(x), expected);
   }
   const Tensor x = counting({6});
@@ -91,14 +111,20 @@ TEST_P(Dispatch, AnOutputThatOverlapsAnInputGetsTheRightValues) {
 TEST_P(Dispatch, AnUnfitOutputIsRefusedAndUntouched) {
   const Tensor x = counting({2});
   const Tensor memory = row({7, 7, 7});
-  const Tensor read_only = Tensor::borrow(memory.data(), float32, {2}, {1}, {.device = device(), .read_only = true});
-  EXPECT_EQ(message_of<ValueError>([&] { add_into(read_only, x, x); }), "add: the output y is read-only");
-  EXPECT_THAT(message_of<ValueError>([&] { add_into(memory.as_strided({2}, {0}), x, x); }), HasSubstr("share memory"));
-  EXPECT_EQ(message_of<ValueError>([&] { add_into(memory, x, x); }), "add: the output y must have the shape (2,), not (3,)");
+  const Tensor read_only =
+      Tensor::borrow(memory.data(), float32, {2}, {1}, {.device = device(), .read_only = true});
+  EXPECT_EQ(message_of<ValueError>([&] { add_into(read_only, x, x); }),
+            "add: the output y is read-only");
+  EXPECT_THAT(message_of<ValueError>([&] { add_into(memory.as_strided({2}, {0}), x, x); }),
+              HasSubstr("share memory"));
+  EXPECT_EQ(message_of<ValueError>([&] { add_into(memory, x, x); }),
+            "add: the output y must have the shape (2,), not (3,)");
   const Tensor fits = memory.as_strided({2}, {1});
-  EXPECT_EQ(message_of<TypeError>([&] { isnan_into(fits, x); }), "isnan: the output y must be bool, not float32");
+  EXPECT_EQ(message_of<TypeError>([&] { isnan_into(fits, x); }),
+            "isnan: the output y must be bool, not float32");
   EXPECT_THROW(add_backward_into(fits, memory, x, x, x), ValueError);
-  EXPECT_THAT(message_of<ValueError>([&] { add_backward_into(fits, fits, x, x, x); }), HasSubstr("two outputs"));
+  EXPECT_THAT(message_of<ValueError>([&] { add_backward_into(fits, fits, x, x, x); }),
+              HasSubstr("two outputs"));
   EXPECT_EQ(values_of(memory), Values(3, 7));
 }
 

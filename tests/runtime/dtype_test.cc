@@ -5,12 +5,23 @@ namespace {
 
 TEST(Promotion, FollowsTheArrayApiAndTheRulesBeyondIt) {
   const DType table[][3] = {
-      {int8, int32, int32},         {uint8, uint16, uint16},      {int8, uint8, int16},
-      {int16, uint8, int16},        {int8, uint16, int32},        {int32, uint32, int64},
-      {int64, uint32, int64},       {int8, uint64, float64},      {bool_, uint8, uint8},
-      {bool_, int8, int8},          {bool_, float16, float16},    {int64, float16, float16},
-      {float32, float64, float64},  {float16, bfloat16, float32}, {float16, float32, float32},
-      {float8_e4m3fn, float16, float16}, {float8_e4m3fn, bfloat16, bfloat16},
+      {int8, int32, int32},
+      {uint8, uint16, uint16},
+      {int8, uint8, int16},
+      {int16, uint8, int16},
+      {int8, uint16, int32},
+      {int32, uint32, int64},
+      {int64, uint32, int64},
+      {int8, uint64, float64},
+      {bool_, uint8, uint8},
+      {bool_, int8, int8},
+      {bool_, float16, float16},
+      {int64, float16, float16},
+      {float32, float64, float64},
+      {float16, bfloat16, float32},
+      {float16, float32, float32},
+      {float8_e4m3fn, float16, float16},
+      {float8_e4m3fn, bfloat16, bfloat16},
   };
   for (const auto& [a, b, expected] : table) {
     EXPECT_EQ(result_type(a, b), expected) << text(a, " with ", b);
@@ -36,7 +47,8 @@ struct Narrow {
   double value(int code) const {
     const int exponent = code >> mantissa;
     const int fraction = code & ((1 << mantissa) - 1);
-    return std::ldexp(fraction + (exponent > 0 ? 1 << mantissa : 0), std::max(exponent, 1) - bias - mantissa);
+    return std::ldexp(fraction + (exponent > 0 ? 1 << mantissa : 0),
+                      std::max(exponent, 1) - bias - mantissa);
   }
 };
 
@@ -50,16 +62,21 @@ class Conversion : public OnEachDevice {
       const Tensor result = allocate({std::ssize(values)}, to, device());
       copy_into(result, row(values, from));
       const Values got = values_of(result);
-      const auto same = [](double a, double b) { return bits(a) == bits(b) || (std::isnan(a) && std::isnan(b)); };
-      const auto i = std::mismatch(got.begin(), got.end(), expected.begin(), same).first - got.begin();
-      ASSERT_EQ(i, std::ssize(got)) << text(values[i], " from ", from, " to ", to, " on ", isa, " is ", got[i], ", not ", expected[i]);
+      const auto same = [](double a, double b) {
+        return bits(a) == bits(b) || (std::isnan(a) && std::isnan(b));
+      };
+      const auto i =
+          std::mismatch(got.begin(), got.end(), expected.begin(), same).first - got.begin();
+      ASSERT_EQ(i, std::ssize(got)) << text(values[i], " from ", from, " to ", to, " on ", isa,
+                                            " is ", got[i], ", not ", expected[i]);
     }
   }
 };
 INSTANTIATE_TEST_SUITE_P(, Conversion, testing::Values(Device::cpu(), Device::cuda()), device_name);
 
 TEST_P(Conversion, EveryNarrowValueAndEveryTieRoundsToNearestEven) {
-  for (const Narrow& format : {Narrow{float16, 10, 15, 0x7bff}, Narrow{bfloat16, 7, 127, 0x7f7f}, Narrow{float8_e4m3fn, 3, 7, 0x7e}}) {
+  for (const Narrow& format : {Narrow{float16, 10, 15, 0x7bff}, Narrow{bfloat16, 7, 127, 0x7f7f},
+                               Narrow{float8_e4m3fn, 3, 7, 0x7e}}) {
     for (const DType from : {float32, float64}) {
       Values values;
       Values expected;
@@ -70,8 +87,10 @@ TEST_P(Conversion, EveryNarrowValueAndEveryTieRoundsToNearestEven) {
         // In float64 the nudge is one that float32 would lose, which shows a double rounding.
         const double nudge = (high - low) * (from == float32 ? 0x1p-12 : 0x1p-35);
         const double sign = code % 3 == 0 ? -1 : 1;
-        values.insert(values.end(), {sign * low, sign * (tie - nudge), sign * tie, sign * (tie + nudge)});
-        expected.insert(expected.end(), {sign * low, sign * low, sign * (code % 2 == 0 ? low : high), sign * high});
+        values.insert(values.end(),
+                      {sign * low, sign * (tie - nudge), sign * tie, sign * (tie + nudge)});
+        expected.insert(expected.end(),
+                        {sign * low, sign * low, sign * (code % 2 == 0 ? low : high), sign * high});
       }
       expect_converted(values, from, format.dtype, expected);
     }
@@ -97,7 +116,8 @@ TEST_P(Conversion, FloatsSaturateAndIntegersWrap) {
 TEST_P(Conversion, ALongIntegerIsRoundedOnce) {
   const int64_t just_above_a_tie = (int64_t{1} << 60) + (int64_t{1} << 52) + 1;
   const Tensor result = allocate({2}, bfloat16, device());
-  copy_into(result, from_values<int64_t>({just_above_a_tie, -just_above_a_tie}, {2}, int64, device()));
+  copy_into(result,
+            from_values<int64_t>({just_above_a_tie, -just_above_a_tie}, {2}, int64, device()));
   EXPECT_EQ(values_of(result), (Values{0x1.02p60, -0x1.02p60}));
 }
 

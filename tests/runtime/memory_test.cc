@@ -33,7 +33,10 @@ ON_EACH_DEVICE(Memory);
 
 TEST_P(Memory, RunningOutIsAnErrorAndLeavesTheLibraryUsable) {
   const Tensor x = row({1, 2});
-  EXPECT_THAT(message_of<MemoryError>([&] { pad(x, {{int64_t{1} << 50, 0}}); }), testing::StartsWith("pad: cannot allocate"));
+  EXPECT_THAT(message_of<MemoryError>([&] {
+                pad(x, {{int64_t{1} << 50, 0}});
+              }),
+              testing::StartsWith("pad: cannot allocate"));
   EXPECT_EQ(values_of(add(x, x)), (Values{2, 4}));
 }
 
@@ -44,9 +47,12 @@ class Arena : public Allocator {
 
   void* allocate(size_t bytes, const Stream& /*stream*/) override {
     ++allocated;
-    return static_cast<char*>(memory_.data()) + std::exchange(used_, used_ + (bytes + 255) / 256 * 256);
+    return static_cast<char*>(memory_.data()) +
+           std::exchange(used_, used_ + (bytes + 255) / 256 * 256);
   }
-  void release(void* /*data*/, size_t /*bytes*/, const Stream& /*stream*/) noexcept override { ++released; }
+  void release(void* /*data*/, size_t /*bytes*/, const Stream& /*stream*/) noexcept override {
+    ++released;
+  }
 
   int allocated = 0;
   int released = 0;

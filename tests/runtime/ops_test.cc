@@ -69,7 +69,8 @@ TEST_P(Ops, FloatChecksTakeAnUnknownDimension) {
 TEST_P(Ops, OnesLikeKeepsShapeAndDType) {
   expect_tensor(ones_like(counting({2, 3, 4, 4})), float32, {2, 3, 4, 4}, Values(96, 1));
   expect_tensor(ones_like(row({-1.5}, float16)), float16, {1}, {1});
-  expect_tensor(ones_like(tensor(Values(27, 0), {3, 3, 3}, int32)), int32, {3, 3, 3}, Values(27, 1));
+  expect_tensor(ones_like(tensor(Values(27, 0), {3, 3, 3}, int32)), int32, {3, 3, 3},
+                Values(27, 1));
   expect_tensor(ones_like(row({5, 6}), uint8), uint8, {2}, {1, 1});
 }
 
@@ -80,7 +81,8 @@ TEST_P(Ops, StackJoinsAlongAMiddleAxis) {
     Values in_dtype = expected;
     for (double& value : in_dtype) value = dtype == bool_ ? std::min(value, 1.0) : value;
     const Tensor zeros = tensor(Values(16, 0), {2, 2, 2, 2}, dtype);
-    expect_tensor(stack({zeros, counting({2, 2, 2, 2}, dtype)}, 2), dtype, {2, 2, 2, 2, 2}, in_dtype);
+    expect_tensor(stack({zeros, counting({2, 2, 2, 2}, dtype)}, 2), dtype, {2, 2, 2, 2, 2},
+                  in_dtype);
   }
 }
 
@@ -155,7 +157,8 @@ TEST_P(Ops, PadHasNumpysModes) {
 
 TEST_P(Ops, PadKeepsALargeIntegerExact) {
   const int64_t large = (int64_t{1} << 60) + 1;
-  EXPECT_THAT(to_vector<int64_t>(pad(row({5}, int64), {{1, 0}}, "constant", large)), testing::ElementsAre(large, 5));
+  EXPECT_THAT(to_vector<int64_t>(pad(row({5}, int64), {{1, 0}}, "constant", large)),
+              testing::ElementsAre(large, 5));
 }
 
 TEST_P(Ops, PadMirrorsOnlyAxesThatHaveElements) {
@@ -202,7 +205,8 @@ TEST_P(Ops, SwiglusGradientKeepsItsSignFarOut) {
 }
 
 TEST_P(Ops, GradientsTakeTheirInputsShapesAndDTypes) {
-  const auto [wide, narrow] = add_backward(counting({2, 3}), row({0, 0, 0}, float16), counting({2, 3}));
+  const auto [wide, narrow] =
+      add_backward(counting({2, 3}), row({0, 0, 0}, float16), counting({2, 3}));
   expect_tensor(wide, float32, {2, 3}, {0, 1, 2, 3, 4, 5});
   expect_tensor(narrow, float16, {3}, {3, 5, 7});
   const auto [of_float, of_integer] = add_backward(row({1}), row({1}, int32), row({4}));

@@ -10,17 +10,22 @@ TEST(MissingGpu, IsAnErrorThatSaysWhy) {
   const auto explains = testing::ContainsRegex(
       "cuda:[0-9]+ is not available: (no usable GPU|opforge was built without CUDA|the GPU count)");
   EXPECT_THAT(message_of<DeviceError>([&] { allocate({0}, float32, missing); }), explains);
-  EXPECT_THAT(message_of<DeviceError>([&] { to_device(from_values<float>({1}, {1}), missing); }), explains);
+  EXPECT_THAT(message_of<DeviceError>([&] { to_device(from_values<float>({1}, {1}), missing); }),
+              explains);
   EXPECT_THAT(message_of<DeviceError>([&] { return Stream(missing); }), explains);
-  EXPECT_THAT(message_of<DeviceError>([&] { ones_like(Tensor::shape_only({1}, float32, missing)); }), explains);
+  EXPECT_THAT(
+      message_of<DeviceError>([&] { ones_like(Tensor::shape_only({1}, float32, missing)); }),
+      explains);
 }
 
 TEST(Devices, MustAgree) {
   float memory[1] = {};
   const Tensor elsewhere = Tensor::borrow(memory, float32, {1}, {1}, {.device = Device::cuda()});
   const Tensor here = from_values<float>({1}, {1});
-  EXPECT_EQ(message_of<ValueError>([&] { add(here, elsewhere); }), "add: x1 is on cpu, but x2 is on cuda:0");
-  EXPECT_EQ(message_of<ValueError>([&] { add_into(elsewhere, here, here); }), "add: the output y must be on cpu, not cuda:0");
+  EXPECT_EQ(message_of<ValueError>([&] { add(here, elsewhere); }),
+            "add: x1 is on cpu, but x2 is on cuda:0");
+  EXPECT_EQ(message_of<ValueError>([&] { add_into(elsewhere, here, here); }),
+            "add: the output y must be on cpu, not cuda:0");
 }
 
 TEST(StreamScope, NestsAndBelongsToItsThread) {

@@ -54,7 +54,8 @@ inline std::string device_name(const testing::TestParamInfo<Device>& test) {
 inline Values values_of(const Tensor& tensor) { return to_vector<double>(tensor); }
 
 // Exact, and NaN equals NaN.
-inline void expect_tensor(const Tensor& got, DType dtype, const Shape& shape, const Values& values) {
+inline void expect_tensor(const Tensor& got, DType dtype, const Shape& shape,
+                          const Values& values) {
   EXPECT_EQ(got.dtype(), dtype);
   EXPECT_EQ(got.shape(), shape);
   EXPECT_THAT(values_of(got), testing::Pointwise(testing::NanSensitiveDoubleNear(0), values));

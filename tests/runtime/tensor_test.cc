@@ -19,7 +19,8 @@ TEST_P(Views, ReshapeIsAViewOnlyWhereTheStridesAllow) {
   expect_tensor(views::reshape(stepped, {3, -1}).value_or(Tensor()), float32, {3, 4},
                 {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22});
   const Tensor transposed = views::permute(counting({2, 4}), {1, 0});
-  expect_tensor(views::reshape(transposed, {2, 2, 1, 2}).value_or(Tensor()), float32, {2, 2, 1, 2}, {0, 4, 1, 5, 2, 6, 3, 7});
+  expect_tensor(views::reshape(transposed, {2, 2, 1, 2}).value_or(Tensor()), float32, {2, 2, 1, 2},
+                {0, 4, 1, 5, 2, 6, 3, 7});
   EXPECT_FALSE(views::reshape(transposed, {8}).has_value());
   EXPECT_THROW(views::reshape(transposed, {7}), ValueError);
   EXPECT_THROW(views::permute(transposed, {0, 0}), ValueError);
@@ -46,7 +47,8 @@ TEST(Borrowing, OpsReadAndWriteTheLendersMemory) {
 TEST(Borrowing, AViewKeepsTheOwnerAlive) {
   auto owner = std::make_shared<std::vector<float>>(4);
   const std::weak_ptr<void> watch = owner;
-  Tensor view = views::slice(Tensor::borrow(owner->data(), float32, {4}, {1}, {.owner = owner}), 0, 1, 2);
+  Tensor view =
+      views::slice(Tensor::borrow(owner->data(), float32, {4}, {1}, {.owner = owner}), 0, 1, 2);
   owner.reset();
   EXPECT_FALSE(watch.expired());
   view = {};

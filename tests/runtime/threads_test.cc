@@ -20,14 +20,17 @@ class Threads : public testing::Test {
 // Its sum cancels almost wholly, so any change in the order of the additions shows.
 Tensor cancelling(const Shape& shape) {
   std::vector<float> values(element_count(shape));
-  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(1.1 * (static_cast<double>(i) - 655360.5));
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = static_cast<float>(1.1 * (static_cast<double>(i) - 655360.5));
   return from_values(values, shape);
 }
 
 TEST_F(Threads, SumsHaveTheSameBitsOnAnyNumberAndInstructionSet) {
   const Tensor x = cancelling({2, 655361});
   const Tensor columns = cancelling({131072, 10});
-  const auto sums = [&] { return std::tuple(values_of(sum(x)), values_of(sum(x, 1)), values_of(sum(columns, 0))); };
+  const auto sums = [&] {
+    return std::tuple(values_of(sum(x)), values_of(sum(x, 1)), values_of(sum(columns, 0)));
+  };
   set_num_threads(1);
   const auto expected = sums();
   for (const Isa isa : kAllIsas) {
@@ -56,7 +59,8 @@ TEST_F(Threads, ManyMayCallOpsAtOnce) {
   std::vector<std::jthread> callers(4);
   for (std::jthread& caller : callers) {
     caller = std::jthread([&] {
-      for (int i = 0; i < 20; ++i) EXPECT_EQ(values_of(sum(add(ones, ones), 0, float32)), Values{200000});
+      for (int i = 0; i < 20; ++i)
+        EXPECT_EQ(values_of(sum(add(ones, ones), 0, float32)), Values{200000});
     });
   }
 }

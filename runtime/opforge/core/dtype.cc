@@ -92,9 +92,8 @@ Scalar load_scalar(const void* element, DType dtype) {
 }
 
 void store_scalar(void* element, DType dtype, Scalar value) {
-  value.visit([&](auto number) {
-    store_element(element, 0, dtype.repr(), dtype.info()->format, number);
-  });
+  value.visit(
+      [&](auto number) { store_element(element, 0, dtype.repr(), dtype.info()->format, number); });
 }
 
 }  // namespace opforge

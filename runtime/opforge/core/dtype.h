@@ -7,7 +7,8 @@
 
 namespace opforge {
 
-// A handle to a dtype's descriptor. The named ones, such as opforge::float32, come from a catalogue.
+// A handle to a dtype's descriptor. The named ones, such as opforge::float32, come from a
+// catalogue.
 class DType {
  public:
   constexpr DType() = default;
@@ -43,7 +44,9 @@ constexpr DType dtype_of() {
 inline DType compute_type(DType dtype) { return machine_dtype(dtype.info()->compute); }
 
 // The dtype in which a gradient that arrives at a value of `dtype` is computed.
-inline DType gradient_type(DType dtype) { return dtype.is_float() ? compute_type(dtype) : dtype_of<float>(); }
+inline DType gradient_type(DType dtype) {
+  return dtype.is_float() ? compute_type(dtype) : dtype_of<float>();
+}
 
 // The dtype of a sum: 64 bits for bool and the integers, a float's own otherwise.
 DType sum_type(DType dtype);

@@ -13,7 +13,7 @@ class FunctionRef<Result(Args...)> {
  public:
   template <class Function>
   requires(!std::is_same_v<Function, FunctionRef>)
-  FunctionRef(const Function& function)  // NOLINT(google-explicit-constructor)
+      FunctionRef(const Function& function)  // NOLINT(google-explicit-constructor)
       : target_(&function), invoke_([](const void* target, Args... args) -> Result {
           return (*static_cast<const Function*>(target))(args...);
         }) {}

@@ -13,13 +13,15 @@ class Scalar {
   Scalar() = default;
 
   template <class T>
-  requires std::is_arithmetic_v<T>
-  Scalar(T value) {  // NOLINT(google-explicit-constructor): a number is a Scalar.
+  requires std::is_arithmetic_v<T> Scalar(
+      T value) {  // NOLINT(google-explicit-constructor): a number is a Scalar.
     if constexpr (kIsFloat<T>) {
       kind_ = Kind::kFloat;
       bits_ = bits(static_cast<double>(value));
     } else {
-      kind_ = std::is_same_v<T, bool> ? Kind::kBool : std::is_signed_v<T> ? Kind::kInt : Kind::kUint;
+      kind_ = std::is_same_v<T, bool> ? Kind::kBool
+              : std::is_signed_v<T>   ? Kind::kInt
+                                      : Kind::kUint;
       bits_ = convert<uint64_t>(value);
     }
   }

@@ -15,7 +15,9 @@ std::string to_string(Scalar value) {
 
 std::string to_string(DType dtype) { return dtype.defined() ? dtype.name() : "None"; }
 
-std::string to_string(Device device) { return device.is_cuda() ? text("cuda:", device.index) : "cpu"; }
+std::string to_string(Device device) {
+  return device.is_cuda() ? text("cuda:", device.index) : "cpu";
+}
 
 std::string to_string(const Ints& values) {
   std::vector<std::string> words;

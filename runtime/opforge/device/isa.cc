@@ -42,14 +42,18 @@ std::string to_string(Isa isa) {
   return kNames[static_cast<int>(isa)];
 }
 
-Isa best_isa() {
+__attribute__((noinline)) Isa best_isa() {
   static const Isa best = std::min(processor_isa(), environment_cap());
   return best;
 }
 
 Isa current_isa() {
-  const int chosen = chosen_isa.load(std::memory_order_relaxed);
-  return chosen == kNotChosen ? best_isa() : static_cast<Isa>(chosen);
+  int chosen = chosen_isa.load(std::memory_order_relaxed);
+  if (chosen == kNotChosen) [[unlikely]] {
+    chosen_isa.compare_exchange_strong(chosen, static_cast<int>(best_isa()));
+    chosen = chosen_isa;
+  }
+  return static_cast<Isa>(chosen);
 }
 
 void set_isa(Isa isa) {

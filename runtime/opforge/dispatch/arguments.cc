@@ -6,8 +6,8 @@ namespace opforge {
 namespace {
 
 constexpr const char* kAttrTypeNames[] = {
-    "a bool",  "an integer", "a number", "a number", "a list of integers", "a list of pairs",
-    "a dtype", "a word",
+    "a bool",          "an integer", "a number", "a number", "a list of integers",
+    "a list of pairs", "a dtype",    "a word",
 };
 
 bool has_type(const Attr& attr, AttrType type) {
@@ -56,40 +56,51 @@ std::string describe(const Attr& attr) {
       attr);
 }
 
-void check_attr(const AttrSpec& spec, const Attr& attr) {
+// Out of line, so that an op without attributes does not pay for its frame.
+__attribute__((noinline)) void check_attr(const AttrSpec& spec, const Attr& attr) {
   if (spec.optional && attr.index() == 0) return;
   if (!has_type(attr, spec.type)) {
-    fail<TypeError>(spec.name, " must be ", kAttrTypeNames[static_cast<int>(spec.type)], ", not ", describe(attr));
+    fail<TypeError>(spec.name, " must be ", kAttrTypeNames[static_cast<int>(spec.type)], ", not ",
+                    describe(attr));
   }
   if (holds_unknown(attr, spec.type)) fail<ValueError>(spec.name, " must exceed ", kUnknown);
   const auto* word = std::get_if<std::string_view>(&attr);
-  if (word != nullptr && std::find(spec.words.begin(), spec.words.end(), *word) == spec.words.end()) {
-    fail<ValueError>(spec.name, " is '", *word, "'; it must be one of ", comma_separated(spec.words));
+  if (word != nullptr &&
+      std::find(spec.words.begin(), spec.words.end(), *word) == spec.words.end()) {
+    fail<ValueError>(spec.name, " is '", *word, "'; it must be one of ",
+                     comma_separated(spec.words));
   }
+}
+
+[[noreturn]] __attribute__((cold)) void refuse_input(const Call& call, const TensorSpec& spec,
+                                                     const Tensor& tensor) {
+  if (!tensor.defined()) fail<ValueError>(spec.name, " is an undefined tensor");
+  if (tensor.device() == call.device) {
+    fail<ValueError>(spec.name, " is only a shape, ", tensor, ", but its elements are needed");
+  }
+  size_t first = 0;
+  while (call.inputs[first].empty()) ++first;
+  fail<ValueError>(call.op.inputs[first].name, " is on ", call.device, ", but ", spec.name,
+                   " is on ", tensor.device());
 }
 
 // Promotes each variable's inputs, and finds the device.
 void bind_inputs(Call& call, bool needs_data) {
-  const char* first = nullptr;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    const TensorSpec& spec = call.op.inputs[i];
-    if (!spec.list && call.inputs[i].size() != 1) {
-      fail<TypeError>(spec.name, " must be one tensor, not ", call.inputs[i].size());
+  const TensorSpec* spec = call.op.inputs.data();
+  bool has_device = false;
+  for (const Input input : call.inputs) {
+    if (input.size() != 1 && !spec->list)
+      fail<TypeError>(spec->name, " must be one tensor, not ", input.size());
+    DType& type = call.types[spec->type];
+    for (const Tensor& tensor : input) {
+      if (!std::exchange(has_device, true)) call.device = tensor.device();
+      const bool usable =
+          tensor.has_data() || (tensor.defined() && (!needs_data || spec->shape_only));
+      if (!usable || tensor.device() != call.device) refuse_input(call, *spec, tensor);
+      if (type != tensor.dtype())
+        type = type.defined() ? result_type(type, tensor.dtype()) : tensor.dtype();
     }
-    DType& type = call.types[spec.type];
-    for (const Tensor& tensor : call.inputs[i]) {
-      if (!tensor.defined()) fail<ValueError>(spec.name, " is an undefined tensor");
-      if (needs_data && !tensor.has_data() && !spec.shape_only) {
-        fail<ValueError>(spec.name, " is only a shape, ", tensor, ", but its elements are needed");
-      }
-      if (type != tensor.dtype()) type = type.defined() ? result_type(type, tensor.dtype()) : tensor.dtype();
-      if (first == nullptr) {
-        first = spec.name;
-        call.device = tensor.device();
-      } else if (tensor.device() != call.device) {
-        fail<ValueError>(first, " is on ", call.device, ", but ", spec.name, " is on ", tensor.device());
-      }
-    }
+    ++spec;
   }
 }
 
@@ -98,10 +109,11 @@ bool allows(const Call& call, const TypeVariable& variable, DType dtype) {
   for (int other = 0; variable.same_as >> other != 0; ++other) {
     if ((variable.same_as >> other & 1) != 0 && call.types[other] == dtype) return true;
   }
-  return std::find(variable.dtypes.begin(), variable.dtypes.end(), dtype.info()) != variable.dtypes.end();
+  return std::find(variable.dtypes.begin(), variable.dtypes.end(), dtype.info()) !=
+         variable.dtypes.end();
 }
 
-[[noreturn]] void refuse_type(const Call& call, int variable) {
+[[noreturn]] __attribute__((cold)) void refuse_type(const Call& call, int variable) {
   SmallVector<const char*, 4> names;
   for (const TensorSpec& spec : call.op.inputs) {
     if (spec.type == variable) names.push_back(spec.name);
@@ -115,8 +127,8 @@ bool allows(const Call& call, const TypeVariable& variable, DType dtype) {
 void bind_arguments(Call& call, bool needs_data) {
   const Op& op = call.op;
   if (call.inputs.size() != op.inputs.size() || call.attrs.size() != op.attrs.size()) {
-    fail<TypeError>("takes ", op.inputs.size(), " inputs and ", op.attrs.size(), " attributes, not ",
-                    call.inputs.size(), " and ", call.attrs.size());
+    fail<TypeError>("takes ", op.inputs.size(), " inputs and ", op.attrs.size(),
+                    " attributes, not ", call.inputs.size(), " and ", call.attrs.size());
   }
   for (size_t i = 0; i < op.attrs.size(); ++i) check_attr(op.attrs[i], call.attrs[i]);
   bind_inputs(call, needs_data);

@@ -7,11 +7,14 @@ namespace {
 
 Shape without_ones(const Shape& shape) {
   Shape result;
-  std::copy_if(shape.begin(), shape.end(), std::back_inserter(result), [](int64_t size) { return size != 1; });
+  std::copy_if(shape.begin(), shape.end(), std::back_inserter(result),
+               [](int64_t size) { return size != 1; });
   return result;
 }
 
-bool is_known(const Shape& shape) { return std::find(shape.begin(), shape.end(), kUnknown) == shape.end(); }
+bool is_known(const Shape& shape) {
+  return std::find(shape.begin(), shape.end(), kUnknown) == shape.end();
+}
 
 void give_memory(Tensor& target) {
   if (!target.has_data()) target = allocate(target.shape(), target.dtype(), target.device());
@@ -29,14 +32,16 @@ void check_map(const Call& call, size_t inputs, const OutputShapes& shapes) {
   }
   for (size_t k = 1; k < shapes.size(); ++k) {
     if (rule::equal(shapes[k][0], shape).is_false()) {
-      fail<ValueError>("the shape rule gives an element-wise kernel both ", shape, " and ", shapes[k][0]);
+      fail<ValueError>("the shape rule gives an element-wise kernel both ", shape, " and ",
+                       shapes[k][0]);
     }
   }
 }
 
 void check_output(const char* name, const Shape& shape, const Shape& expected) {
   if (is_known(shape) && is_known(expected) && without_ones(shape) != without_ones(expected)) {
-    fail<ValueError>("the shape rule gives ", name, " the shape ", shape, ", but the kernel gives it ", expected);
+    fail<ValueError>("the shape rule gives ", name, " the shape ", shape,
+                     ", but the kernel gives it ", expected);
   }
 }
 
@@ -46,12 +51,15 @@ Shape elements_of(const Call& call, size_t inputs) {
   return shape;
 }
 
-Tensor lined_up(const Tensor& tensor, const Shape& shape) { return views::reshape(tensor, shape).value(); }
+Tensor lined_up(const Tensor& tensor, const Shape& shape) {
+  return views::reshape(tensor, shape).value();
+}
 
 int64_t count(const Shape& elements, const std::optional<Ints>& axes) {
   const uint32_t mask = axes ? axis_mask(*axes, elements.size()) : ~0U;
   int64_t result = 1;
-  for (size_t axis = 0; axis < elements.size(); ++axis) result *= (mask >> axis & 1) != 0 ? elements[axis] : 1;
+  for (size_t axis = 0; axis < elements.size(); ++axis)
+    result *= (mask >> axis & 1) != 0 ? elements[axis] : 1;
   return result;
 }
 
@@ -60,7 +68,8 @@ const Tensor* unless_summed(const Tensor& gradient, const Shape& elements) {
 }
 
 bool needs_elements(std::span<Tensor> gradients) {
-  if (std::any_of(gradients.begin(), gradients.end(), [](const Tensor& t) { return t.size() > 0; })) return true;
+  if (std::any_of(gradients.begin(), gradients.end(), [](const Tensor& t) { return t.size() > 0; }))
+    return true;
   for (Tensor& gradient : gradients) {
     if (gradient.defined()) give_memory(gradient);
   }
@@ -69,13 +78,15 @@ bool needs_elements(std::span<Tensor> gradients) {
 
 void deliver(std::span<Tensor> gradients, std::span<const Tensor> values) {
   if (values.size() != gradients.size()) {
-    fail<ValueError>("the gradient expression gives ", values.size(), " tensors for ", gradients.size());
+    fail<ValueError>("the gradient expression gives ", values.size(), " tensors for ",
+                     gradients.size());
   }
   for (size_t item = 0; item < values.size(); ++item) {
     Tensor& gradient = gradients[item];
     const Tensor& value = values[item];
     if (!gradient.defined()) continue;
-    if (!gradient.has_data() && gradient.shape() == value.shape() && gradient.dtype() == value.dtype()) {
+    if (!gradient.has_data() && gradient.shape() == value.shape() &&
+        gradient.dtype() == value.dtype()) {
       gradient = value;
       continue;
     }
@@ -89,7 +100,8 @@ void deliver(std::span<Tensor> gradients, std::span<const Tensor> values) {
   }
 }
 
-std::vector<Tensor> apply(const Op& op, std::initializer_list<Input> inputs, std::initializer_list<Attr> attrs) {
+std::vector<Tensor> apply(const Op& op, std::initializer_list<Input> inputs,
+                          std::initializer_list<Attr> attrs) {
   return std::move(call(op, inputs, attrs)[0]);
 }
 

@@ -30,7 +30,8 @@ int64_t count(const Shape& elements, const std::optional<Ints>& axes);
 // A gradient that the element-wise kernel writes itself, or null.
 const Tensor* unless_summed(const Tensor& gradient, const Shape& elements);
 
-// Whether a gradient is wanted, and has to be summed over the axes on which its input was broadcast.
+// Whether a gradient is wanted, and has to be summed over the axes on which its input was
+// broadcast.
 inline bool is_summed(const Tensor& gradient, const Shape& elements) {
   return gradient.defined() && unless_summed(gradient, elements) == nullptr;
 }
@@ -44,6 +45,7 @@ bool needs_elements(std::span<Tensor> gradients);
 void deliver(std::span<Tensor> gradients, std::span<const Tensor> values);
 
 // The one output of an op.
-std::vector<Tensor> apply(const Op& op, std::initializer_list<Input> inputs, std::initializer_list<Attr> attrs);
+std::vector<Tensor> apply(const Op& op, std::initializer_list<Input> inputs,
+                          std::initializer_list<Attr> attrs);
 
 }  // namespace opforge::body

@@ -40,7 +40,8 @@ std::optional<Ints> shared_order(const Call& call, const Shape& shape) {
 
 Tensor new_output(const Call& call, const TensorSpec& spec, size_t item, const Shape& shape) {
   const DType dtype = output_dtype(call, spec, item);
-  if (!dtype.defined() || call.op.family == Family::kMove) return describe_output(call, spec, item, shape);
+  if (!dtype.defined() || call.op.family == Family::kMove)
+    return describe_output(call, spec, item, shape);
   const auto order = call.op.family == Family::kMap ? shared_order(call, shape) : std::nullopt;
   return order ? allocate(shape, dtype, call.device, *order) : allocate(shape, dtype, call.device);
 }
@@ -48,15 +49,18 @@ Tensor new_output(const Call& call, const TensorSpec& spec, size_t item, const S
 void check_given(const Call& call, const TensorSpec& spec, size_t item, const Shape& shape,
                  const Tensor& given) {
   const DType dtype = output_dtype(call, spec, item);
-  if (!given.has_data()) fail<ValueError>("the output ", spec.name, " has no memory: it is ", given);
+  if (!given.has_data())
+    fail<ValueError>("the output ", spec.name, " has no memory: it is ", given);
   if (given.dtype() != dtype) {
     fail<TypeError>("the output ", spec.name, " must be ", dtype, ", not ", given.dtype());
   }
   if (given.shape() != shape) {
-    fail<ValueError>("the output ", spec.name, " must have the shape ", shape, ", not ", given.shape());
+    fail<ValueError>("the output ", spec.name, " must have the shape ", shape, ", not ",
+                     given.shape());
   }
   if (given.device() != call.device) {
-    fail<ValueError>("the output ", spec.name, " must be on ", call.device, ", not ", given.device());
+    fail<ValueError>("the output ", spec.name, " must be on ", call.device, ", not ",
+                     given.device());
   }
   if (given.is_read_only()) fail<ValueError>("the output ", spec.name, " is read-only");
   if (!given.is_contiguous() && may_overlap_itself(given)) {
@@ -70,7 +74,8 @@ bool clobbers_input(const Call& call, const Tensor& given) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (call.op.inputs[i].shape_only) continue;
     for (const Tensor& input : call.inputs[i]) {
-      if (may_overlap(given, input) && !(call.op.family == Family::kMap && same_elements(given, input))) {
+      if (may_overlap(given, input) &&
+          !(call.op.family == Family::kMap && same_elements(given, input))) {
         return true;
       }
     }
@@ -83,12 +88,15 @@ bool writes_directly(const Call& call, const TensorSpec& spec, std::span<const S
                      const Output& output) {
   if (!output.is_given) {
     const bool skipped = output.tensor == nullptr && output.list == nullptr;
-    if (skipped && spec.gradient_of < 0) fail<TypeError>("the output ", spec.name, " cannot be skipped");
-    if (spec.list && output.tensor != nullptr) fail<TypeError>("the output ", spec.name, " is a list");
+    if (skipped && spec.gradient_of < 0)
+      fail<TypeError>("the output ", spec.name, " cannot be skipped");
+    if (spec.list && output.tensor != nullptr)
+      fail<TypeError>("the output ", spec.name, " is a list");
     return false;
   }
   if (output.given.size() != shapes.size()) {
-    fail<ValueError>("the output ", spec.name, " has ", shapes.size(), " tensors, not ", output.given.size());
+    fail<ValueError>("the output ", spec.name, " has ", shapes.size(), " tensors, not ",
+                     output.given.size());
   }
   bool direct = true;
   for (size_t item = 0; item < shapes.size(); ++item) {
@@ -122,7 +130,8 @@ void record_use(std::span<const Tensor> tensors) {
 // The outputs that the op does not write straight to the caller's tensors.
 class Staged {
  public:
-  std::span<Tensor> add(const Call& call, size_t index, std::span<const Shape> shapes, const Output& output) {
+  std::span<Tensor> add(const Call& call, size_t index, std::span<const Shape> shapes,
+                        const Output& output) {
     entries_.reserve(call.op.outputs.size());  // Keeps the spans returned earlier valid.
     Entry& entry = entries_.emplace_back(output);
     entry.tensors.reserve(shapes.size());
@@ -140,7 +149,8 @@ class Staged {
 
   void deliver() {
     for (auto& [output, tensors] : entries_) {
-      for (size_t item = 0; item < output.given.size(); ++item) kernels::copy(output.given[item], tensors[item]);
+      for (size_t item = 0; item < output.given.size(); ++item)
+        kernels::copy(output.given[item], tensors[item]);
       if (output.tensor != nullptr) *output.tensor = std::move(tensors[0]);
       if (output.list != nullptr) {
         output.list->assign(std::move_iterator(tensors.begin()), std::move_iterator(tensors.end()));
@@ -157,10 +167,35 @@ class Staged {
   SmallVector<Entry, 2> entries_;
 };
 
-void run_checked(Call& call, std::span<const Output> outputs) {
+// The commonest call needs neither the rule nor staging, which are most of the cost of a tiny one:
+// a map on the CPU, whose inputs and given output are all contiguous and of one shape.
+bool is_plain_map(const Call& call, const Output& output) {
+  if (!call.op.keeps_shape || output.given.size() != 1 || call.device.is_cuda()) return false;
+  const Tensor& out = output.given[0];
+  if (!out.is_contiguous() || out.is_read_only() || out.device() != call.device ||
+      out.dtype() != call.types[call.op.outputs[0].type]) {
+    return false;
+  }
+  const auto begin = reinterpret_cast<intptr_t>(out.data());
+  const intptr_t end = begin + out.nbytes();
+  for (const Input& input : call.inputs) {
+    const Tensor& in = input[0];
+    const auto first = reinterpret_cast<intptr_t>(in.data());
+    const intptr_t last = first + in.nbytes();
+    const bool apart_or_same = last <= begin || end <= first || (first == begin && last == end);
+    if (!apart_or_same || !in.is_contiguous() || in.shape() != out.shape()) return false;
+  }
+  return true;
+}
+
+// A body reassigns only shape-only targets, and the caller's have memory.
+std::span<Tensor> as_targets(const Output& output) {
+  return {const_cast<Tensor*>(output.given.data()), output.given.size()};
+}
+
+// Out of line, so that a plain map does not pay for its frame.
+__attribute__((noinline)) void run_any(Call& call, std::span<const Output> outputs) {
   const Op& op = call.op;
-  if (outputs.size() != op.outputs.size()) fail<TypeError>("has ", op.outputs.size(), " outputs, not ", outputs.size());
-  bind_arguments(call, /*needs_data=*/true);
   OutputShapes shapes;
   op.rule(call, shapes);
   check_distinct(outputs);
@@ -168,10 +203,8 @@ void run_checked(Call& call, std::span<const Output> outputs) {
   SmallVector<std::span<Tensor>, 4> targets;
   for (size_t k = 0; k < outputs.size(); ++k) {
     const Output& output = outputs[k];
-    // A body reassigns only shape-only targets, and the caller's have memory.
-    targets.push_back(writes_directly(call, op.outputs[k], shapes[k], output)
-                          ? std::span(const_cast<Tensor*>(output.given.data()), output.given.size())
-                          : staged.add(call, k, shapes[k], output));
+    const bool direct = writes_directly(call, op.outputs[k], shapes[k], output);
+    targets.push_back(direct ? as_targets(output) : staged.add(call, k, shapes[k], output));
   }
   for (const Output& output : outputs) {
     for (const Tensor& given : output.given) given.storage()->mark_written();
@@ -200,7 +233,16 @@ void blaming(const Op& op, Body body) {
 void call(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs,
           std::span<const Output> outputs) {
   Call checked(op, inputs, attrs);
-  blaming(op, [&] { run_checked(checked, outputs); });
+  blaming(op, [&] {
+    if (outputs.size() != op.outputs.size())
+      fail<TypeError>("has ", op.outputs.size(), " outputs, not ", outputs.size());
+    bind_arguments(checked, /*needs_data=*/true);
+    if (!is_plain_map(checked, outputs[0])) return run_any(checked, outputs);
+    const std::span<Tensor> targets = as_targets(outputs[0]);
+    targets[0].storage()->mark_written();
+    checked.outputs = {&targets, 1};
+    op.run(checked);
+  });
 }
 
 Results call(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs) {

@@ -13,7 +13,9 @@ struct Output {
   static Output fresh(Tensor& result) { return {.tensor = &result}; }
   static Output fresh(std::vector<Tensor>& results) { return {.list = &results}; }
   // Writes into the caller's tensors, which must have the output's shape and dtype.
-  static Output into(std::span<const Tensor> targets) { return {.given = targets, .is_given = true}; }
+  static Output into(std::span<const Tensor> targets) {
+    return {.given = targets, .is_given = true};
+  }
   // Does not produce it. Only a gradient may be skipped.
   static Output skip() { return {}; }
 

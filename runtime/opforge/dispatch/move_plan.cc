@@ -13,7 +13,8 @@ Scope build(const Call& call, const Op& forward, Body body, std::span<const Inpu
     const char* name = forward.outputs[k].name;
     const Plans& plans = scope.results()[k];
     if (plans.size() != outputs[k].size()) {
-      fail<ValueError>("the shape rule gives ", name, " ", outputs[k].size(), " tensors, but the body gives it ", plans.size());
+      fail<ValueError>("the shape rule gives ", name, " ", outputs[k].size(),
+                       " tensors, but the body gives it ", plans.size());
     }
     for (size_t item = 0; item < plans.size(); ++item) {
       if (plans[item].shape() != outputs[k][item].shape()) {
@@ -73,7 +74,8 @@ Scope::Scope(const Call& call, size_t inputs, std::span<const Input> outputs)
     : inputs_(inputs), expected_(outputs) {
   for (size_t i = 0; i < inputs; ++i) {
     for (const Tensor& tensor : call.inputs[i]) {
-      inputs_[i].emplace_back(std::make_shared<InputNode>(tensor, call.types[call.op.inputs[i].type]));
+      inputs_[i].emplace_back(
+          std::make_shared<InputNode>(tensor, call.types[call.op.inputs[i].type]));
     }
   }
 }
@@ -96,7 +98,8 @@ void run(const Call& call, Body body) {
   }
 }
 
-void run_backward(const Call& call, const Op& forward, Body body, std::initializer_list<int> outputs) {
+void run_backward(const Call& call, const Op& forward, Body body,
+                  std::initializer_list<int> outputs) {
   const std::span<const Input> arriving = call.inputs.last(forward.outputs.size());
   const Scope scope = build(call, forward, body, arriving);
   std::vector<InputNode*> inputs;

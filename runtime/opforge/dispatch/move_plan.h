@@ -27,9 +27,10 @@ Plan reshape(const Plan& x, const Ints& shape);
 Plan permute(const Plan& x, const Ints& axes);
 Plan expand_dims(const Plan& x, rule::Int axis);
 Plan broadcast_to(const Plan& x, const Ints& shape);
-Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start, std::optional<rule::Int> stop,
-           rule::Int step);
-Plan window(const Plan& x, const Ints& start, const Ints& size, std::string_view outside, Scalar fill);
+Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start,
+           std::optional<rule::Int> stop, rule::Int step);
+Plan window(const Plan& x, const Ints& start, const Ints& size, std::string_view outside,
+            Scalar fill);
 Plan join(const Plans& xs, rule::Int axis);
 
 // A body's inputs and outputs.
@@ -62,6 +63,7 @@ void infer_shapes(const Call& call, const Op& forward, Body body, OutputShapes& 
 void run(const Call& call, Body body);
 
 // Runs the adjoint plan for the given outputs of the backward op.
-void run_backward(const Call& call, const Op& forward, Body body, std::initializer_list<int> outputs);
+void run_backward(const Call& call, const Op& forward, Body body,
+                  std::initializer_list<int> outputs);
 
 }  // namespace opforge::plan

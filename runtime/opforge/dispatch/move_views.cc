@@ -45,7 +45,8 @@ void pull_back_reshaped(const Tensor& gradient, Node& source) {
 }
 
 void pull_back_summed(const Tensor& gradient, Node& from) {
-  const Tensor totals = allocate(from.spec().shape(), compute_type(gradient.dtype()), gradient.device());
+  const Tensor totals =
+      allocate(from.spec().shape(), compute_type(gradient.dtype()), gradient.device());
   kernels::reduce(Combiner::kSum, source(gradient), gradient.shape(), totals);
   from.pull_back(totals);
 }
@@ -57,7 +58,8 @@ Tensor joined_spec(const Plans& parts, int64_t axis) {
   Shape shape = first.shape();
   rule::Int total = 0;
   for (const Plan& part : parts) {
-    if (part.shape().size() != shape.size() || rule::equal(rule::removed(part.shape(), axis), rest).is_false()) {
+    if (part.shape().size() != shape.size() ||
+        rule::equal(rule::removed(part.shape(), axis), rest).is_false()) {
       fail<ValueError>("cannot join ", first.shape(), " and ", part.shape(), " along axis ", axis);
     }
     total = total + rule::at(part.shape(), axis);
@@ -68,7 +70,9 @@ Tensor joined_spec(const Plans& parts, int64_t axis) {
 class JoinNode final : public Node {
  public:
   JoinNode(Plans parts, int64_t axis)
-      : Node(joined_spec(parts, axis)), parts_(std::move(parts)), axis_(normalize_axis(axis, spec().ndim())) {}
+      : Node(joined_spec(parts, axis)),
+        parts_(std::move(parts)),
+        axis_(normalize_axis(axis, spec().ndim())) {}
 
   void write(const Tensor& out) const override {
     std::vector<Tensor> values;
@@ -93,35 +97,42 @@ class JoinNode final : public Node {
 }  // namespace
 
 Plan reshape(const Plan& x, const Ints& shape) {
-  return view(x, [shape](const Tensor& in) { return reshape_or_copy(in, shape); }, pull_back_reshaped);
+  return view(
+      x, [shape](const Tensor& in) { return reshape_or_copy(in, shape); }, pull_back_reshaped);
 }
 
 Plan expand_dims(const Plan& x, rule::Int axis) {
-  return view(x, [at = known(axis)](const Tensor& in) { return views::expand_dims(in, at); }, pull_back_reshaped);
+  return view(
+      x, [at = known(axis)](const Tensor& in) { return views::expand_dims(in, at); },
+      pull_back_reshaped);
 }
 
 Plan broadcast_to(const Plan& x, const Ints& shape) {
-  return view(x, [shape](const Tensor& in) { return views::broadcast_to(in, shape); }, pull_back_summed);
+  return view(
+      x, [shape](const Tensor& in) { return views::broadcast_to(in, shape); }, pull_back_summed);
 }
 
 Plan permute(const Plan& x, const Ints& axes) {
   const auto adjoint = [axes](const Tensor& gradient, Node& source) {
     Ints inverse = axes;
-    for (int64_t i = 0; i < std::ssize(axes); ++i) inverse[normalize_axis(axes[i], axes.size())] = i;
+    for (int64_t i = 0; i < std::ssize(axes); ++i)
+      inverse[normalize_axis(axes[i], axes.size())] = i;
     source.pull_back(views::permute(gradient, inverse));
   };
-  return view(x, [axes](const Tensor& in) { return views::permute(in, axes); }, adjoint);
+  return view(
+      x, [axes](const Tensor& in) { return views::permute(in, axes); }, adjoint);
 }
 
-Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start, std::optional<rule::Int> stop,
-           rule::Int step) {
+Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start,
+           std::optional<rule::Int> stop, rule::Int step) {
   const auto forward = [=](const Tensor& in) {
     const auto end = [](auto value) { return value ? std::optional(value->value) : std::nullopt; };
     return views::slice(in, known(axis), end(start), end(stop), step.value);
   };
   const auto adjoint = [forward](const Tensor& gradient, Node& source) {
     // Adding in place keeps many slices of one input linear in its size.
-    if (const Tensor* totals = source.gradient_totals()) return kernels::accumulate(forward(*totals), gradient);
+    if (const Tensor* totals = source.gradient_totals())
+      return kernels::accumulate(forward(*totals), gradient);
     const Tensor totals = zero_totals(source.spec().shape(), gradient);
     kernels::copy(forward(totals), gradient);
     source.pull_back(totals);
@@ -129,6 +140,8 @@ Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start, std::o
   return view(x, forward, adjoint);
 }
 
-Plan join(const Plans& xs, rule::Int axis) { return Plan(std::make_shared<JoinNode>(xs, known(axis))); }
+Plan join(const Plans& xs, rule::Int axis) {
+  return Plan(std::make_shared<JoinNode>(xs, known(axis)));
+}
 
 }  // namespace opforge::plan

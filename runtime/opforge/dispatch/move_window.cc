@@ -13,7 +13,8 @@ constexpr int64_t kFarthestStart = int64_t{1} << 60;  // No sum of coordinates o
 Edge edge_named(std::string_view name) {
   const auto* found = std::find(std::begin(kEdgeNames), std::end(kEdgeNames), name);
   if (found == std::end(kEdgeNames)) {
-    fail<ValueError>("a window's outside is '", name, "'; it must be one of ", comma_separated(std::span(kEdgeNames)));
+    fail<ValueError>("a window's outside is '", name, "'; it must be one of ",
+                     comma_separated(std::span(kEdgeNames)));
   }
   return static_cast<Edge>(found - kEdgeNames);
 }
@@ -37,12 +38,14 @@ Stretch stretch_from(int64_t begin, int64_t end, int64_t start, int64_t size, Ed
   const int64_t first = source_coordinate(edge, start + begin, size);
   if (edge == Edge::kEdge || size == 1) return {begin, end, first, 0};
   const int64_t next = source_coordinate(edge, start + begin + 1, size);
-  if (next != first + 1 && (next != first - 1 || edge == Edge::kWrap)) return {begin, begin + 1, first, 1};
+  if (next != first + 1 && (next != first - 1 || edge == Edge::kWrap))
+    return {begin, begin + 1, first, 1};
   const int64_t room = next > first ? size - first : first + 1;
   return {begin, std::min(end, begin + room), first, next - first};
 }
 
-void add_stretch(const Tensor& totals, const Tensor& gradient, int64_t axis, const Stretch& stretch) {
+void add_stretch(const Tensor& totals, const Tensor& gradient, int64_t axis,
+                 const Stretch& stretch) {
   Tensor part = views::slice(gradient, axis, stretch.begin, stretch.end);
   const int64_t count = stretch.step == 0 ? 1 : stretch.end - stretch.begin;
   const int64_t low = stretch.step < 0 ? stretch.first - count + 1 : stretch.first;
@@ -58,8 +61,10 @@ void add_stretch(const Tensor& totals, const Tensor& gradient, int64_t axis, con
 
 // The gradient of a window along one axis, over a source of `size`.
 Tensor fold_axis(const Tensor& gradient, int64_t axis, int64_t start, int64_t size, Edge edge) {
-  Tensor totals = allocate(rule::replaced(gradient.shape(), axis, size), gradient.dtype(), gradient.device());
-  kernels::window(totals, gradient, rule::replaced(Ints(gradient.ndim(), 0), axis, -start), Edge::kConstant, 0);
+  Tensor totals =
+      allocate(rule::replaced(gradient.shape(), axis, size), gradient.dtype(), gradient.device());
+  kernels::window(totals, gradient, rule::replaced(Ints(gradient.ndim(), 0), axis, -start),
+                  Edge::kConstant, 0);
   const int64_t length = gradient.shape()[axis];
   const Pair before = {0, std::clamp<int64_t>(-start, 0, length)};
   const Pair after = {std::clamp<int64_t>(size - start, 0, length), length};
@@ -88,7 +93,8 @@ class WindowNode final : public Node {
 
   void pull_back(const Tensor& gradient) override {
     const Shape& shape = source_.shape();
-    if (edge_ == Edge::kConstant || gradient.size() == 0) return source_.node().pull_back(cropped(gradient));
+    if (edge_ == Edge::kConstant || gradient.size() == 0)
+      return source_.node().pull_back(cropped(gradient));
     Tensor totals = converted(gradient, compute_type(gradient.dtype()));
     for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
       if (start_[axis] != 0 || totals.shape()[axis] != shape[axis]) {
@@ -124,7 +130,8 @@ class WindowNode final : public Node {
 
 }  // namespace
 
-Plan window(const Plan& x, const Ints& start, const Ints& size, std::string_view outside, Scalar fill) {
+Plan window(const Plan& x, const Ints& start, const Ints& size, std::string_view outside,
+            Scalar fill) {
   const Edge edge = edge_named(outside);
   const auto too_far = [](int64_t at) { return at != kUnknown && std::abs(at) > kFarthestStart; };
   if (start.size() != x.shape().size() || size.size() != start.size() ||

@@ -60,6 +60,8 @@ struct Op {
   const char* name;
   const char* doc;
   Family family;
+  // A map of one output and no conditions, whose rule gives inputs of one shape that shape.
+  bool keeps_shape;
   std::span<const TensorSpec> inputs;
   std::span<const AttrSpec> attrs;
   std::span<const TensorSpec> outputs;
@@ -74,7 +76,7 @@ struct Op {
 
 struct Catalogue {
   const char* name;
-  std::span<const Op* const> ops;          // Without the backward ops.
+  std::span<const Op* const> ops;            // Without the backward ops.
   std::span<const DTypeInfo* const> dtypes;  // All that its ops can name.
 };
 

@@ -58,8 +58,12 @@ Truth either(Truth first, Second second) {
   return negate(both(negate(first), [&] { return negate(second()); }));
 }
 
-inline Truth less(Int a, Int b) { return a.known() && b.known() ? Truth(a.value < b.value) : Truth::kMaybe; }
-inline Truth equal(Int a, Int b) { return a.known() && b.known() ? Truth(a.value == b.value) : Truth::kMaybe; }
+inline Truth less(Int a, Int b) {
+  return a.known() && b.known() ? Truth(a.value < b.value) : Truth::kMaybe;
+}
+inline Truth equal(Int a, Int b) {
+  return a.known() && b.known() ? Truth(a.value == b.value) : Truth::kMaybe;
+}
 inline Truth less_equal(Int a, Int b) { return negate(less(b, a)); }
 Truth equal(const Ints& a, const Ints& b);
 

@@ -29,7 +29,8 @@ void check_divisor(Int a, Int b) {
 }
 
 void check_length(Int length) {
-  if (known(length) > kLongestList) fail<ValueError>("a list of ", length, " items is too long; the limit is ", kLongestList);
+  if (known(length) > kLongestList)
+    fail<ValueError>("a list of ", length, " items is too long; the limit is ", kLongestList);
 }
 
 Int fold(const Ints& list, Int total, Int (*function)(Int, Int)) {
@@ -43,7 +44,8 @@ void check_gradient(const TensorSpec& spec, const Input& gradients, std::span<co
   }
   for (size_t item = 0; item < shapes.size(); ++item) {
     if (equal(gradients[item].shape(), shapes[item]).is_false()) {
-      fail<ValueError>(spec.name, " must have the shape ", shapes[item], ", not ", gradients[item].shape());
+      fail<ValueError>(spec.name, " must have the shape ", shapes[item], ", not ",
+                       gradients[item].shape());
     }
   }
 }
@@ -52,14 +54,18 @@ void check_gradient(const TensorSpec& spec, const Input& gradients, std::span<co
 
 std::string to_string(Int number) { return number.known() ? text(number.value) : "None"; }
 
-std::string to_string(Truth truth) { return truth.state == Truth::kMaybe ? "None" : text(truth.is_true()); }
+std::string to_string(Truth truth) {
+  return truth.state == Truth::kMaybe ? "None" : text(truth.is_true());
+}
 
 int64_t known(Int number) {
   if (!number.known()) fail<ValueError>("the result's structure depends on an unknown dimension");
   return number.value;
 }
 
-bool known(Truth truth) { return known(Int(truth.state == Truth::kMaybe ? kUnknown : int64_t{truth.is_true()})) != 0; }
+bool known(Truth truth) {
+  return known(Int(truth.state == Truth::kMaybe ? kUnknown : int64_t{truth.is_true()})) != 0;
+}
 
 Int operator+(Int a, Int b) {
   return checked(a, " + ", b, [](auto... args) { return __builtin_add_overflow(args...); });
@@ -85,9 +91,13 @@ Int remainder(Int a, Int b) {
   return if_known(a, b, [](int64_t x, int64_t y) { return math::remainder(x, y); });
 }
 
-Int minimum(Int a, Int b) { return if_known(a, b, [](int64_t x, int64_t y) { return std::min(x, y); }); }
+Int minimum(Int a, Int b) {
+  return if_known(a, b, [](int64_t x, int64_t y) { return std::min(x, y); });
+}
 
-Int maximum(Int a, Int b) { return if_known(a, b, [](int64_t x, int64_t y) { return std::max(x, y); }); }
+Int maximum(Int a, Int b) {
+  return if_known(a, b, [](int64_t x, int64_t y) { return std::max(x, y); });
+}
 
 Int abs(Int a) { return maximum(a, -a); }
 
@@ -116,7 +126,9 @@ size_t position(Int index, size_t length) {
 }
 
 Ints slice_positions(size_t length, std::optional<Int> start, std::optional<Int> stop, Int step) {
-  const auto end = [](std::optional<Int> value) { return value ? std::optional(known(*value)) : std::nullopt; };
+  const auto end = [](std::optional<Int> value) {
+    return value ? std::optional(known(*value)) : std::nullopt;
+  };
   const views::Range taken(static_cast<int64_t>(length), end(start), end(stop), known(step));
   Ints positions;
   for (int64_t i = 0; i < taken.count; ++i) positions.push_back(taken.first + i * step.value);
@@ -203,13 +215,16 @@ void backward_rule(const Call& call, const Op& forward, OutputShapes& shapes) {
   const size_t first_gradient = call.inputs.size() - forward.outputs.size();
   for (size_t k = 0; k < forward.outputs.size(); ++k) {
     for (size_t i = forward.inputs.size(); i < call.inputs.size(); ++i) {
-      const bool is_saved_output = std::string_view(call.op.inputs[i].name) == forward.outputs[k].name;
-      if (is_saved_output || i == first_gradient + k) check_gradient(call.op.inputs[i], call.inputs[i], forward_shapes[k]);
+      const bool is_saved_output =
+          std::string_view(call.op.inputs[i].name) == forward.outputs[k].name;
+      if (is_saved_output || i == first_gradient + k)
+        check_gradient(call.op.inputs[i], call.inputs[i], forward_shapes[k]);
     }
   }
   const auto is_float = [&](const TensorSpec& spec) { return call.types[spec.type].is_float(); };
   if (std::none_of(call.op.outputs.begin(), call.op.outputs.end(), is_float)) {
-    fail<TypeError>("only floats have gradients, and the dtype is ", call.types[call.op.outputs[0].type]);
+    fail<TypeError>("only floats have gradients, and the dtype is ",
+                    call.types[call.op.outputs[0].type]);
   }
   for (const TensorSpec& spec : call.op.outputs) {
     auto& list = shapes.emplace_back();

@@ -101,7 +101,9 @@ template <class... Values>
   fail<ValueError>("requires ", condition, sizeof...(values) > 0 ? ", but " : "", values...);
 }
 
-inline void add_output(OutputShapes& shapes, const Shape& shape) { shapes.emplace_back().emplace_back(shape); }
+inline void add_output(OutputShapes& shapes, const Shape& shape) {
+  shapes.emplace_back().emplace_back(shape);
+}
 void add_output(OutputShapes& shapes, const std::vector<Shape>& list);
 
 // A backward op's rule, from the forward one's: the gradients that arrive must have the shapes of

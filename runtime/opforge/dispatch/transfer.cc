@@ -29,7 +29,8 @@ void send(const Tensor& to, const Tensor& from) {
 }
 
 void check_copy(const Tensor& to, const Tensor& from) {
-  if (!to.has_data() || !from.has_data()) fail<ValueError>("copy: ", to.has_data() ? from : to, " has no elements");
+  if (!to.has_data() || !from.has_data())
+    fail<ValueError>("copy: ", to.has_data() ? from : to, " has no elements");
   if (!broadcasts_to(from.shape(), to.shape())) {
     fail<ValueError>("copy: cannot broadcast ", from.shape(), " to ", to.shape());
   }
@@ -49,7 +50,8 @@ void copy_into(const Tensor& to, const Tensor& from) {
   for (const Tensor* tensor : {&to, &from}) {
     if (tensor->device().is_cuda()) tensor->storage()->record_use();
   }
-  if (to.device() == from.device()) return kernels::copy(to, may_overlap(to, from) ? dense_copy(from) : from);
+  if (to.device() == from.device())
+    return kernels::copy(to, may_overlap(to, from) ? dense_copy(from) : from);
   const bool alike = to.is_contiguous() && to.dtype() == from.dtype() && to.size() == from.size();
   const Tensor landing = alike ? to : allocate(from.shape(), from.dtype(), to.device());
   send(landing, to_contiguous(from));
@@ -70,8 +72,8 @@ Tensor to_contiguous(const Tensor& x) {
   return result;
 }
 
-Tensor detail::from_host(const void* values, size_t count, DType given, const Shape& shape, DType dtype,
-                         Device device) {
+Tensor detail::from_host(const void* values, size_t count, DType given, const Shape& shape,
+                         DType dtype, Device device) {
   if (element_count(shape) != static_cast<int64_t>(count)) {
     fail<ValueError>("from_values: ", count, " values do not fill the shape ", shape);
   }

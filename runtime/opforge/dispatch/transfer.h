@@ -18,7 +18,8 @@ Tensor to_device(const Tensor& x, Device device);
 Tensor to_contiguous(const Tensor& x);
 
 namespace detail {
-Tensor from_host(const void* values, size_t count, DType given, const Shape& shape, DType dtype, Device device);
+Tensor from_host(const void* values, size_t count, DType given, const Shape& shape, DType dtype,
+                 Device device);
 }
 
 // A new tensor of row-major values, converted to `dtype`.

@@ -4,11 +4,11 @@
 #include "opforge/core/convert.h"
 
 // Picks the float or the double form of a compiler built-in; <cmath> would slow every compile.
-#define OPFORGE_BUILTIN(name, ...)             \
-  if constexpr (sizeof(T) == 4) {              \
-    return __builtin_##name##f(__VA_ARGS__);   \
-  } else {                                     \
-    return __builtin_##name(__VA_ARGS__);      \
+#define OPFORGE_BUILTIN(name, ...)           \
+  if constexpr (sizeof(T) == 4) {            \
+    return __builtin_##name##f(__VA_ARGS__); \
+  } else {                                   \
+    return __builtin_##name(__VA_ARGS__);    \
   }
 
 namespace opforge::math {

@@ -23,13 +23,37 @@ struct Constants {
   const DType* types = nullptr;  // The op's type variables.
 };
 
+// A stored element as a functor's argument.
+template <class To, class From>
+OPFORGE_INLINE To widen(From value) {
+  if constexpr (std::is_class_v<From>) {
+    return convert<To>(decode(value));
+  } else {
+    return convert<To>(value);
+  }
+}
+
+// A functor's result as a stored element.
+template <class To, class From>
+OPFORGE_INLINE Stored<To> narrow(From value) {
+  if constexpr (std::is_same_v<To, Float16>) {
+    return encode_float16(round_to_odd(value));
+  } else if constexpr (std::is_same_v<To, Bfloat16>) {
+    return encode_bfloat16(round_to_odd(value));
+  } else {
+    return convert<To>(value);
+  }
+}
+
 namespace cpu {
 
 // Every loop runs over a multiple of this, so that none has a tail.
 inline constexpr int64_t kGranule = 64;
 
 // Operands are contiguous, inputs first. An output either is an input or does not overlap it.
-using Loop = void (*)(void* const* operands, const Constants& constants, size_t count);
+// With `prefetch`, the loop asks for each operand's memory ahead of time.
+using Loop = void (*)(void* const* operands, const Constants& constants, size_t count,
+                      bool prefetch);
 
 }  // namespace cpu
 

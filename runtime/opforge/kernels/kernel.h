@@ -3,19 +3,28 @@
 
 #include <span>
 
+#include "opforge/core/error.h"
 #include "opforge/core/tensor.h"
 #include "opforge/kernels/functor.h"
 
 // Names the tables `name` of all instruction sets, and the CUDA one where there is one.
 #ifdef __x86_64__
 #define OPFORGE_DECLARE_FOR_EACH_ISA(declaration) \
-  namespace baseline { extern const declaration; } \
-  namespace avx2 { extern const declaration; }     \
-  namespace avx512 { extern const declaration; }
+  namespace baseline {                            \
+  extern const declaration;                       \
+  }                                               \
+  namespace avx2 {                                \
+  extern const declaration;                       \
+  }                                               \
+  namespace avx512 {                              \
+  extern const declaration;                       \
+  }
 #define OPFORGE_FOR_EACH_ISA(name) baseline::name, avx2::name, avx512::name
 #else
 #define OPFORGE_DECLARE_FOR_EACH_ISA(declaration) \
-  namespace baseline { extern const declaration; }
+  namespace baseline {                            \
+  extern const declaration;                       \
+  }
 #define OPFORGE_FOR_EACH_ISA(name) baseline::name, baseline::name, baseline::name
 #endif
 
@@ -45,13 +54,22 @@ constexpr uint64_t variant_key(std::initializer_list<Repr> compute_types) {
 
 struct Kernel {
   std::span<const Variant> variants;
-  const cpu::Loop* loops[3];  // By instruction set, then by variant.
+  std::span<const Variant> direct;  // CPU loops that convert 16-bit floats themselves.
+  const cpu::Loop* loops[3];        // By instruction set: the variants', then the direct ones.
   const cuda::Launcher* launchers;
 };
 
 // A kernel, with the variant and the constants of one call.
 struct BoundKernel {
-  BoundKernel(const Kernel& table, std::initializer_list<DType> key_types, Constants values = {});
+  BoundKernel(const Kernel& table, std::initializer_list<DType> key_types, Constants values = {})
+      : kernel(table), constants(values) {
+    uint64_t key = 0;
+    for (const DType type : key_types) key = key << 4 | variant_key({type.info()->compute});
+    while (table.variants[variant].key != key) {
+      if (++variant == std::ssize(table.variants))
+        fail<TypeError>("there is no kernel for ", comma_separated(key_types));
+    }
+  }
 
   const Repr* types() const { return kernel.variants[variant].types; }
 

@@ -22,6 +22,7 @@ constexpr Variant kAccumulateVariants[] = {
 const Kernel& accumulate_kernel() {
   using namespace cpu;  // NOLINT(google-build-using-namespace): for the macro.
   static constexpr Kernel kKernel = {kAccumulateVariants,
+                                     {},
                                      {OPFORGE_FOR_EACH_ISA(kAccumulateLoops)},
                                      OPFORGE_IF_CUDA(cuda::kAccumulateLaunchers)};
   return kKernel;
@@ -38,7 +39,9 @@ void run_map(const BoundKernel* kernel, Sources sources, Sinks sinks) {
 
 }  // namespace
 
-void map(const BoundKernel& kernel, Sources sources, Sinks sinks) { run_map(&kernel, sources, sinks); }
+void map(const BoundKernel& kernel, Sources sources, Sinks sinks) {
+  run_map(&kernel, sources, sinks);
+}
 
 void copy(const Tensor& to, const Tensor& from) {
   const Source sources[] = {source(from)};

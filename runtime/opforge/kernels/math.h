@@ -6,7 +6,8 @@
 
 namespace opforge::math {
 
-// CUDA's library on the GPU. On the CPU, libm's double form: rounded to float32, it is nearly exact.
+// CUDA's library on the GPU. On the CPU, libm's double form: rounded to float32, it is nearly
+// exact.
 #ifdef __CUDA_ARCH__
 #define OPFORGE_LIBRARY_CALL(name, ...) OPFORGE_BUILTIN(name, __VA_ARGS__)
 inline constexpr bool kUsePolynomials = false;
@@ -21,14 +22,14 @@ inline constexpr bool kUsePolynomials = true;
     OPFORGE_LIBRARY_CALL(name, x)  \
   }
 
-#define OPFORGE_POLYNOMIAL_IF(condition, name)       \
-  template <class T>                                 \
-  OPFORGE_INLINE T name(T x) {                       \
-    if constexpr (kUsePolynomials && (condition)) {  \
-      return polynomial::name(x);                    \
-    } else {                                         \
-      OPFORGE_LIBRARY_CALL(name, x)                  \
-    }                                                \
+#define OPFORGE_POLYNOMIAL_IF(condition, name)      \
+  template <class T>                                \
+  OPFORGE_INLINE T name(T x) {                      \
+    if constexpr (kUsePolynomials && (condition)) { \
+      return polynomial::name(x);                   \
+    } else {                                        \
+      OPFORGE_LIBRARY_CALL(name, x)                 \
+    }                                               \
   }
 
 OPFORGE_POLYNOMIAL_IF(true, exp)

@@ -51,7 +51,8 @@ void window(const Tensor& out, const Tensor& in, const Ints& start, Edge edge, S
     return copy(out, dense);
   }
   const int64_t bytes = out.dtype().bytes();
-  WindowJob job = {out.data(), in.data(), out.size(), bytes, edge, {}, window_axes(out, in, start, edge)};
+  WindowJob job = {
+      out.data(), in.data(), out.size(), bytes, edge, {}, window_axes(out, in, start, edge)};
   for (int64_t at = 0; at < std::ssize(job.fill); at += bytes) {
     store_scalar(job.fill + at, out.dtype(), fill);
   }

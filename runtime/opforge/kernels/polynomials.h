@@ -37,7 +37,8 @@ OPFORGE_INLINE Scaled<float> exp_parts(float x) {
   const float shifted = mad(x, 1.44269504F, 0x1.8p23F);
   const float k = shifted - 0x1.8p23F;
   const float r = mad(k, -0x1.7f7d1cp-20F, mad(k, -0x1.62e4p-1F, x));
-  const float p = horner(r, 0.49999994F, 0.166665211F, 0.0416682623F, 0.00836867187F, 0.00138209667F);
+  const float p =
+      horner(r, 0.49999994F, 0.166665211F, 0.0416682623F, 0.00836867187F, 0.00138209667F);
   return {1 + mad(r * r, p, r), bits(shifted)};
 }
 
@@ -45,8 +46,9 @@ OPFORGE_INLINE Scaled<double> exp_parts(double x) {
   const double shifted = mad(x, 0x1.71547652b82fep0, 0x1.8p52);
   const double k = shifted - 0x1.8p52;
   const double r = mad(k, -0x1.a39ef35793c76p-33, mad(k, -0x1.62e42feep-1, x));
-  const double p = horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320,
-                          1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
+  const double p =
+      horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+             1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
   return {1 + mad(r * r, p, r), bits(shifted)};
 }
 
@@ -75,7 +77,8 @@ OPFORGE_INLINE float log(float x) {
   const bool denormal = x < 0x1p-126F;
   const uint32_t code = bits(choose(denormal, x * 0x1p23F, x));
   const uint32_t centred = code - bits(0.70710677F);
-  const float k = static_cast<float>(static_cast<int32_t>(centred) >> 23) - choose(denormal, 23.F, 0.F);
+  const float k =
+      static_cast<float>(static_cast<int32_t>(centred) >> 23) - choose(denormal, 23.F, 0.F);
   const float f = bit_cast<float>(code - (centred & 0xff800000U)) - 1;
   const float p = horner(f, -0.499999881F, 0.333333254F, -0.250016093F, 0.200020134F, -0.166084304F,
                          0.141805962F, -0.132475004F, 0.129147291F, -0.0762317032F);
@@ -86,7 +89,8 @@ OPFORGE_INLINE float log(float x) {
 
 OPFORGE_INLINE float tanh(float x) {
   const float a = choose(magnitude(x) > 10, 10.F, magnitude(x));
-  const float p = horner(a * a, -0.333332807F, 0.133314058F, -0.0537365153F, 0.0206281673F, -0.0056922962F);
+  const float p =
+      horner(a * a, -0.333332807F, 0.133314058F, -0.0537365153F, 0.0206281673F, -0.0056922962F);
   const float far = 1 - 2 / (exp_in_range(a + a) + 1);
   return math::copysign(choose(a < 0.625F, mad(a * (a * a), p, a), far), x);
 }

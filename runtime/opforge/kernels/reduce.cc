@@ -40,9 +40,8 @@ const Tensor* largest(Sources sources) {
 
 Scalar empty_result(Combiner combiner, DType accumulator) {
   if (combiner == Combiner::kSum) return 0;
-  return visit_machine_type(accumulator.repr(), [&](auto type) {
-    return Scalar(identity<decltype(type)>(combiner));
-  });
+  return visit_machine_type(accumulator.repr(),
+                            [&](auto type) { return Scalar(identity<decltype(type)>(combiner)); });
 }
 
 void run_reduce(Combiner combiner, const BoundKernel* kernel, DType accumulator, Sources sources,
@@ -67,7 +66,8 @@ void reduce(Combiner combiner, const BoundKernel& kernel, Sources sources, const
 }
 
 void reduce(Combiner combiner, Source values, const Shape& elements, const Tensor& result) {
-  run_reduce(combiner, nullptr, accumulator_type(combiner, values.as), {&values, 1}, elements, result);
+  run_reduce(combiner, nullptr, accumulator_type(combiner, values.as), {&values, 1}, elements,
+             result);
 }
 
 }  // namespace kernels

@@ -43,7 +43,8 @@ Ints memory_order(const Tensor& tensor, size_t rank) {
 ReduceAxes::ReduceAxes(const Shape& elements, const Tensor& result, const Tensor* leader) {
   const size_t rank = elements.size();
   const auto missing = static_cast<int64_t>(rank - result.ndim());
-  const Ints order = leader != nullptr ? memory_order(*leader, rank) : axes_by_stride(Strides(rank, 0));
+  const Ints order =
+      leader != nullptr ? memory_order(*leader, rank) : axes_by_stride(Strides(rank, 0));
   for (const int64_t axis : order) {
     if (elements[axis] == 1) continue;
     if (axis >= missing && result.shape()[axis - missing] != 1) {

@@ -3,7 +3,8 @@
 
 #include <utility>
 
-#include "opforge/kernels/functor.h"
+#include "opforge/kernels/cpu/float16.h"
+#include "opforge/kernels/cpu/prefetch.h"
 
 #ifdef __clang__
 #define OPFORGE_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
@@ -15,48 +16,92 @@ namespace opforge::cpu {
 // Each instruction set must keep its own copy of everything here.
 namespace {  // NOLINT(google-build-namespaces)
 
-// Holds one output's value, and stores it once the functor has read all inputs.
+// One granule of an operand that is stored as T.
 template <class T>
-struct Result {
-  OPFORGE_INLINE explicit Result(Stored<T>* target) : place(target) {}
-  Result(const Result&) = delete;
-  Result& operator=(const Result&) = delete;
-  OPFORGE_INLINE ~Result() { *place = value; }
-  OPFORGE_INLINE T& get() { return value; }
+struct Granule {
+  OPFORGE_INLINE Granule(void* operand, size_t first, bool prefetch, bool /*is_input*/)
+      : data(static_cast<Stored<T>*>(operand) + first) {
+    if (prefetch) prefetch_ahead(data, kGranule * sizeof(T));
+  }
 
-  Stored<T>* place;
-  T value{};
+  template <class Value>
+  OPFORGE_INLINE Value get(size_t i) const {
+    return widen<Value>(data[i]);
+  }
+  template <class Value>
+  OPFORGE_INLINE void set(size_t i, Value value) {
+    data[i] = narrow<T>(value);
+  }
+  OPFORGE_INLINE void flush() {}
+
+  Stored<T>* data;
 };
 
-template <class F, class Inputs = typename F::Inputs, class Outputs = typename F::Outputs>
+template <>
+struct Granule<Float16> {
+  OPFORGE_INLINE Granule(void* operand, size_t first, bool prefetch, bool is_input)
+      : data(static_cast<Float16*>(operand) + first) {
+    if (prefetch) prefetch_ahead(data, kGranule * sizeof(Float16));
+    if (is_input) widen_granule(wide, data);
+  }
+
+  template <class Value>
+  OPFORGE_INLINE Value get(size_t i) const {
+    return convert<Value>(wide[i]);
+  }
+  template <class Value>
+  OPFORGE_INLINE void set(size_t i, Value value) {
+    wide[i] = round_to_odd(value);
+  }
+  OPFORGE_INLINE void flush() { narrow_granule(data, wide); }
+
+  Float16* data;
+  alignas(64) float wide[kGranule];
+};
+
+template <class F, class StoredInputs, class StoredOutputs, class Inputs = typename F::Inputs,
+          class Outputs = typename F::Outputs>
 struct Sweep;
 
-template <class F, class... In, class... Out>
-struct Sweep<F, Types<In...>, Types<Out...>> {
-  // All operands are loaded before the functor runs, so no load is conditional.
-  OPFORGE_INLINE static void elements(const F functor, size_t count, const Stored<In>*... in,
-                                      Stored<Out>*... out) {
-    count &= ~size_t{kGranule - 1};  // Tells the compiler that there is no remainder.
-    OPFORGE_INDEPENDENT
-    for (size_t i = 0; i < count; ++i) functor(convert<In>(in[i])..., Result<Out>(out + i).get()...);
+template <class F, class... X, class... Y, class... In, class... Out>
+struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
+  static void run(void* const* operands, const Constants& constants, size_t count, bool prefetch) {
+    run(F(constants), operands, count, prefetch, std::index_sequence_for<In...>(),
+        std::index_sequence_for<Out...>());
   }
 
   template <size_t... I, size_t... O>
-  OPFORGE_INLINE static void unpack(const F& functor, size_t count, void* const* operands,
-                                    std::index_sequence<I...> /*inputs*/,
-                                    std::index_sequence<O...> /*outputs*/) {
-    elements(functor, count, static_cast<const Stored<In>*>(operands[I])...,
-             static_cast<Stored<Out>*>(operands[sizeof...(In) + O])...);
+  OPFORGE_INLINE static void run(const F& functor, void* const* operands, size_t count,
+                                 bool prefetch, std::index_sequence<I...> /*inputs*/,
+                                 std::index_sequence<O...> /*outputs*/) {
+    void* const own[] = {operands[I]...,
+                         operands[sizeof...(I) + O]...};  // No store can change these.
+    for (size_t first = 0; first < count; first += kGranule) {
+      granule(functor, Granule<X>(own[I], first, prefetch, true)...,
+              Granule<Y>(own[sizeof...(I) + O], first, prefetch, false)...);
+    }
   }
 
-  static void run(void* const* operands, const Constants& constants, size_t count) {
-    unpack(F(constants), count, operands, std::index_sequence_for<In...>(),
-           std::index_sequence_for<Out...>());
+  OPFORGE_INLINE static void granule(const F& functor, const Granule<X>&... in,
+                                     Granule<Y>&&... out) {
+    OPFORGE_INDEPENDENT
+    for (size_t i = 0; i < kGranule; ++i)
+      element(functor, i, in.template get<In>(i)..., out..., Out{}...);
+    (out.flush(), ...);
+  }
+
+  // All inputs are loaded before the functor runs, so no load is conditional.
+  OPFORGE_INLINE static void element(const F& functor, size_t i, In... in, Granule<Y>&... out,
+                                     Out... results) {
+    functor(in..., results...);
+    (out.set(i, results), ...);
   }
 };
 
-template <class F>
-constexpr Loop kLoop = Sweep<F>::run;
+// By default the operands are of the functor's own types. A direct loop names narrower ones.
+template <class F, class StoredInputs = typename F::Inputs,
+          class StoredOutputs = typename F::Outputs>
+constexpr Loop kLoop = Sweep<F, StoredInputs, StoredOutputs>::run;
 
 }  // namespace
 }  // namespace opforge::cpu

@@ -9,64 +9,69 @@ namespace opforge::cpu {
 namespace {
 
 // Whether the loop can run on every operand where it lies.
-bool needs_no_staging(const MapJob& job) {
-  if (job.kernel == nullptr) return false;
-  const Repr* type = job.kernel->types();
-  const auto plain = [&](const Tensor* tensor) {
-    return tensor != nullptr && tensor->is_contiguous() && tensor->size() == job.leader.size() &&
-           tensor->dtype().repr() == *type++;
+inline bool are_plain_arrays(const MapJob& job, const ChosenLoop& loop) {
+  size_t operand = 0;
+  const auto is_plain = [&, size = job.leader.size()](const Tensor& tensor) {
+    return tensor.is_contiguous() && tensor.size() == size &&
+           tensor.dtype().repr() == loop.repr(operand++);
   };
   for (const Source& source : job.sources) {
-    if (!plain(source.tensor) || source.rounds()) return false;
+    if (!is_plain(*source.tensor) || source.rounds()) return false;
   }
   for (const Tensor* sink : job.sinks) {
-    if (!plain(sink)) return false;
+    if (sink == nullptr || !is_plain(*sink)) return false;
   }
   return true;
 }
 
-// One call of the loop for the whole range, and one on a padded copy of the tail. This is also the
-// path of tiny tensors, on which setting up readers would be most of the cost.
-void run_in_place(const MapJob& job, int64_t begin, int64_t end) {
-  const Loop loop = current_loop(*job.kernel);
-  const size_t inputs = job.sources.size();
-  const size_t count = inputs + job.sinks.size();
-  const auto tensor = [&](size_t k) { return k < inputs ? job.sources[k].tensor : job.sinks[k - inputs]; };
-  const auto address = [&](size_t k, int64_t position) {
-    return static_cast<char*>(tensor(k)->data()) + position * tensor(k)->dtype().bytes();
-  };
-  void* operands[kMaxOperands];
-  const int64_t tail = (end - begin) % kGranule;
-  if (end - tail > begin) {
-    for (size_t k = 0; k < count; ++k) operands[k] = address(k, begin);
-    loop(operands, job.kernel->constants, end - tail - begin);
-  }
-  if (tail == 0) return;
-  alignas(64) char tails[kMaxOperands][kGranule * 8];
-  for (size_t k = 0; k < count; ++k) operands[k] = tails[k];
-  for (size_t k = 0; k < inputs; ++k) {
-    std::memset(tails[k], 0, kGranule * tensor(k)->dtype().bytes());
-    std::memcpy(tails[k], address(k, end - tail), tail * tensor(k)->dtype().bytes());
-  }
-  loop(operands, job.kernel->constants, kGranule);
-  for (size_t k = inputs; k < count; ++k) {
-    std::memcpy(address(k, end - tail), tails[k], tail * tensor(k)->dtype().bytes());
-  }
+char* address(const Tensor& tensor, int64_t position) {
+  return static_cast<char*>(tensor.data()) + position * tensor.dtype().bytes();
 }
 
-void run_staged(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) {
+// Fewer than a granule of elements of plain arrays, through padded copies.
+inline void run_tail(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_t count) {
+  alignas(64) char copies[kMaxOperands][kGranule * 8];
+  void* operands[kMaxOperands];
+  size_t k = 0;
+  for (const Source& source : job.sources) {
+    const int64_t width = source.tensor->dtype().bytes();
+    // Leftover bytes could be denormals, on which arithmetic is slow.
+    std::memset(copies[k], 0, kGranule * width);
+    operands[k] = std::memcpy(copies[k], address(*source.tensor, begin), count * width);
+    ++k;
+  }
+  for (size_t sink = 0; sink < job.sinks.size(); ++sink) operands[k + sink] = copies[k + sink];
+  loop(operands, kGranule);
+  for (const Tensor* sink : job.sinks)
+    std::memcpy(address(*sink, begin), copies[k++], count * sink->dtype().bytes());
+}
+
+void run_arrays(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_t end,
+                bool prefetch) {
+  void* operands[kMaxOperands];
+  void** operand = operands;
+  for (const Source& source : job.sources) *operand++ = address(*source.tensor, begin);
+  for (const Tensor* sink : job.sinks) *operand++ = address(*sink, begin);
+  const int64_t tail = (end - begin) % kGranule;
+  loop(operands, end - tail - begin, prefetch);
+  if (tail > 0) run_tail(job, loop, end - tail, tail);
+}
+
+void run_staged(const MapJob& job, const ChosenLoop& loop, Traffic traffic, int64_t begin,
+                int64_t end) {
   const Shape& elements = job.leader.shape();
   const Ints axes = memory_order(job.leader, elements.size());
-  const Loop loop = current_loop(*job.kernel);
-  const Repr* type = job.kernel->types();
   Stages<Reader> readers;
   for (const Source& source : job.sources) {
-    readers.emplace_back(source, machine_dtype(*type++), elements, axes, traffic);
+    readers.emplace_back(source, loop.type(readers.size(), source.tensor->dtype()), elements, axes,
+                         traffic);
   }
   Stages<Writer> writers;
-  for (const Tensor* sink : job.sinks) {
-    const DType sink_type = machine_dtype(*type++);
-    if (sink != nullptr) writers.emplace_back(*sink, sink_type, elements, axes, traffic);
+  for (size_t k = 0; k < job.sinks.size(); ++k) {
+    const Tensor* sink = job.sinks[k];
+    if (sink != nullptr)
+      writers.emplace_back(*sink, loop.type(readers.size() + k, sink->dtype()), elements, axes,
+                           traffic);
   }
   Buffer dropped;
   void* operands[kMaxOperands];
@@ -79,7 +84,7 @@ void run_staged(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) 
     for (size_t k = 0, w = 0; k < job.sinks.size(); ++k) {
       results[k] = job.sinks[k] != nullptr ? writers[w++].open(position, count) : dropped.bytes;
     }
-    loop(operands, job.kernel->constants, padded(count));
+    loop(operands, padded(count));
     for (size_t k = 0, w = 0; k < job.sinks.size(); ++k) {
       if (job.sinks[k] != nullptr) writers[w++].close(results[k], count);
     }
@@ -99,24 +104,37 @@ void run_copy(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) {
   }
 }
 
+// Calls body(traffic, begin, end) on each thread, for whole blocks of the elements.
+template <class Body>
+__attribute__((noinline)) void share_out(const MapJob& job, Body body) {
+  constexpr int64_t kBlocksPerThread = 32768 / kBlock;
+  const int64_t count = job.leader.size();
+  int64_t written = 0;
+  for (const Tensor* sink : job.sinks) written += sink != nullptr ? sink->nbytes() : 0;
+  const Traffic traffic = traffic_for(total_bytes(job.sources), written);
+  parallel_for(ceil_div(count, kBlock), kBlocksPerThread, [&](int64_t first, int64_t last) {
+    body(traffic, first * kBlock, std::min(last * kBlock, count));
+    finish_traffic(traffic);
+  });
+}
+
 }  // namespace
 
 void run(const MapJob& job) {
-  const int64_t count = job.leader.size();
-  const int64_t read = total_bytes(job.sources);
-  int64_t written = 0;
-  for (const Tensor* sink : job.sinks) written += sink != nullptr ? sink->nbytes() : 0;
-  const Traffic traffic = traffic_for(read, written);
-  const bool in_place = traffic == Traffic::kCached && needs_no_staging(job);
-  if (in_place && count <= kBlock) return run_in_place(job, 0, count);
-
-  constexpr int64_t kBlocksPerThread = 32768 / kBlock;
-  parallel_for(ceil_div(count, kBlock), kBlocksPerThread, [&](int64_t first, int64_t last) {
-    const int64_t begin = first * kBlock;
-    const int64_t end = std::min(last * kBlock, count);
-    if (in_place) return run_in_place(job, begin, end);
-    (job.kernel != nullptr ? run_staged : run_copy)(job, traffic, begin, end);
-    finish_traffic(traffic);
+  if (job.kernel == nullptr) {
+    return share_out(job, [&](Traffic traffic, int64_t begin, int64_t end) {
+      run_copy(job, traffic, begin, end);
+    });
+  }
+  const ChosenLoop loop(*job.kernel, job.sources, job.sinks);
+  const bool plain = are_plain_arrays(job, loop);
+  if (plain && job.leader.size() < kGranule) return run_tail(job, loop, 0, job.leader.size());
+  if (plain && job.leader.size() <= kBlock)
+    return run_arrays(job, loop, 0, job.leader.size(), false);
+  share_out(job, [&](Traffic traffic, int64_t begin, int64_t end) {
+    if (plain && traffic != Traffic::kStream)
+      return run_arrays(job, loop, begin, end, traffic == Traffic::kPrefetch);
+    run_staged(job, loop, traffic, begin, end);
   });
 }
 

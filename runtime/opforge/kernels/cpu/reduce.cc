@@ -2,6 +2,7 @@
 // middle axis in pieces, then reduces the pieces' results in the same way. Pieces depend on the
 // shape alone, so any number of threads gives the same bits, and a float sum's error stays small.
 #include <cstring>
+#include <functional>
 
 #include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
@@ -49,15 +50,22 @@ class Reducer {
   Reducer(const ReduceJob& job, const Layout& layout, const Tensor& partials)
       : job_(job),
         layout_(layout),
-        folds_(routines().folds[static_cast<int>(job.combiner)][static_cast<int>(job.accumulator.repr())]),
-        loop_(job.kernel != nullptr ? current_loop(*job.kernel) : nullptr),
+        folds_(routines().folds[static_cast<int>(job.combiner)]
+                               [static_cast<int>(job.accumulator.repr())]),
         partials_(static_cast<char*>(partials.data())),
         width_(job.accumulator.bytes()) {
     const Traffic traffic = traffic_for(total_bytes(job.sources), 0);
-    for (size_t k = 0; k < job.sources.size(); ++k) {
-      const DType type = loop_ != nullptr ? machine_dtype(job.kernel->types()[k]) : job.accumulator;
-      readers_.emplace_back(job.sources[k], type, job.elements, layout.axes, traffic);
+    if (job.kernel != nullptr) loop_.emplace(*job.kernel, job.sources, Sinks());
+    for (const Source& source : job.sources) {
+      const DType type =
+          loop_ ? loop_->type(readers_.size(), source.tensor->dtype()) : job.accumulator;
+      readers_.emplace_back(source, type, job.elements, layout.axes, traffic);
     }
+    loop_prefetches_ =
+        loop_ && traffic != Traffic::kCached &&
+        std::all_of(readers_.begin(), readers_.end(), std::mem_fn(&Reader::is_direct));
+    for (Reader& reader : readers_)
+      reader.set_traffic(loop_prefetches_ ? Traffic::kCached : traffic);
   }
 
   // Whole rows of at most kBlock elements, as many at a time as a block holds.
@@ -74,8 +82,10 @@ class Reducer {
     const int64_t end = std::min((piece + 1) * layout_.piece, layout_.length);
     alignas(64) char totals[kBlocksPerRowPiece * 8];
     int64_t blocks = 0;
-    for (int64_t at = piece * layout_.piece; at < end; at += kBlock, ++blocks) {
-      const int64_t count = std::min(kBlock, end - at);
+    // Bytes join alike in any order, so they may come in blocks that fill the buffer.
+    const int64_t longest = loop_prefetches_ && width_ == 1 ? int64_t{sizeof(Buffer)} : kBlock;
+    for (int64_t at = piece * layout_.piece, count = 0; at < end; at += count, ++blocks) {
+      count = end - at >= longest ? longest : std::min(kBlock, end - at);
       folds_.rows(totals + blocks * width_, values(row * layout_.length + at, count), 1, count);
     }
     folds_.rows(partial(row, piece), totals, 1, blocks);
@@ -120,12 +130,12 @@ class Reducer {
   }
 
   const void* values(int64_t position, int64_t count) {
-    if (loop_ == nullptr) return readers_[0].read(position, count);
+    if (!loop_) return readers_[0].read(position, count);
     void* operands[kMaxOperands];
     size_t k = 0;
     for (Reader& reader : readers_) operands[k++] = const_cast<void*>(reader.read(position, count));
     operands[k] = computed_.bytes;
-    loop_(operands, job_.kernel->constants, padded(count));
+    (*loop_)(operands, padded(count), loop_prefetches_);
     return computed_.bytes;
   }
 
@@ -140,7 +150,8 @@ class Reducer {
   const ReduceJob& job_;
   const Layout& layout_;
   Folds folds_;
-  Loop loop_;
+  std::optional<ChosenLoop> loop_;
+  bool loop_prefetches_ = false;
   char* partials_;
   int64_t width_;
   Stages<Reader> readers_;

@@ -49,71 +49,51 @@ void narrow_bfloat16(void* to, const void* from, size_t count, const FloatFormat
   transform<uint16_t, float>(to, from, count, [](float x) { return encode_bfloat16(x).code; });
 }
 
-// g++ 12 does not vectorise _Float16, so float16 goes through intrinsics, a register at a time.
-// The masked forms avoid a false -Wmaybe-uninitialized.
-#ifdef __F16C__
 void widen_float16(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
-  auto* out = static_cast<float*>(to);
-  const auto* in = static_cast<const uint16_t*>(from);
-#pragma GCC unroll 4
-#ifdef __AVX512F__
-  for (size_t i = 0; i < count; i += 16) {
-    _mm512_storeu_ps(out + i, _mm512_maskz_cvtph_ps(0xffff, _mm256_loadu_epi16(in + i)));
+  for (size_t i = 0; i < count; i += kGranule) {
+    widen_granule(static_cast<float*>(to) + i, static_cast<const Float16*>(from) + i);
   }
-#else
-  for (size_t i = 0; i < count; i += 8) {
-    _mm256_storeu_ps(out + i, _mm256_cvtph_ps(*reinterpret_cast<const __m128i_u*>(in + i)));
-  }
-#endif
 }
 
 void narrow_float16(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
-  auto* out = static_cast<uint16_t*>(to);
-  const auto* in = static_cast<const float*>(from);
-#pragma GCC unroll 4
-#ifdef __AVX512F__
-  for (size_t i = 0; i < count; i += 16) {
-    _mm256_storeu_epi16(out + i, _mm512_maskz_cvtps_ph(0xffff, _mm512_loadu_ps(in + i), 0));
+  for (size_t i = 0; i < count; i += kGranule) {
+    narrow_granule(static_cast<Float16*>(to) + i, static_cast<const float*>(from) + i);
   }
-#else
-  for (size_t i = 0; i < count; i += 8) {
-    *reinterpret_cast<__m128i_u*>(out + i) = _mm256_cvtps_ph(_mm256_loadu_ps(in + i), 0);
-  }
-#endif
 }
-#else
-constexpr ConvertLoop widen_float16 = widen_any<uint16_t>;
-constexpr ConvertLoop narrow_float16 = narrow_any<uint16_t>;
-#endif
 
 // ---- Reductions.
 
-template <Combiner C, class T, size_t Lanes>
-OPFORGE_INLINE T fold_lanes(T* lanes) {
+template <Combiner C, size_t Lanes, class T>
+OPFORGE_INLINE void combine_lanes(T* lanes, const T* values) {
+  for (size_t i = 0; i < Lanes; ++i) lanes[i] = combine(C, lanes[i], values[i]);
+}
+
+// Takes in whole groups of Lanes values, then goes on with half as many lanes.
+template <Combiner C, size_t Lanes, class T>
+OPFORGE_INLINE T fold_lanes(T* lanes, const T* values, size_t count) {
+  for (; count >= Lanes; count -= Lanes, values += Lanes) combine_lanes<C, Lanes>(lanes, values);
   if constexpr (Lanes == 1) {
     return lanes[0];
   } else {
-    for (size_t i = 0; i < Lanes / 2; ++i) lanes[i] = combine(C, lanes[i], lanes[i + Lanes / 2]);
-    return fold_lanes<C, T, Lanes / 2>(lanes);
+    combine_lanes<C, Lanes / 2>(lanes, lanes + Lanes / 2);
+    return fold_lanes<C, Lanes / 2>(lanes, values, count);
   }
 }
 
 // The compiler may not reorder floats, so they get explicit lanes: as many on every instruction
 // set, which makes the results the same on all.
-template <Combiner C, class T>
+template <Combiner C, size_t Lanes = kGranule, class T>
 OPFORGE_INLINE T fold(const T* values, size_t count) {
-  T total = identity<T>(C);
-  size_t done = 0;
-  if (kIsFloat<T> && count >= kGranule) {
-    T lanes[kGranule];
-    for (size_t i = 0; i < kGranule; ++i) lanes[i] = values[i];
-    for (done = kGranule; done + kGranule <= count; done += kGranule) {
-      for (size_t i = 0; i < kGranule; ++i) lanes[i] = combine(C, lanes[i], values[done + i]);
-    }
-    total = fold_lanes<C, T, kGranule>(lanes);
+  if constexpr (kIsFloat<T> && Lanes >= 16) {
+    if (count < Lanes) return fold<C, Lanes / 4>(values, count);
+    T lanes[Lanes];
+    __builtin_memcpy(lanes, values, sizeof lanes);
+    return fold_lanes<C, Lanes>(lanes, values + Lanes, count - Lanes);
+  } else {
+    T total = identity<T>(C);
+    for (size_t i = 0; i < count; ++i) total = combine(C, total, values[i]);
+    return total;
   }
-  for (; done < count; ++done) total = combine(C, total, values[done]);
-  return total;
 }
 
 template <Combiner C, class T>

@@ -2,8 +2,6 @@
 
 #include <cstring>
 
-#include "opforge/device/isa.h"
-
 namespace opforge::cpu {
 
 OPFORGE_DECLARE_FOR_EACH_ISA(Routines kRoutines[])
@@ -36,6 +34,16 @@ void copy_run(char* to, int64_t to_step, const char* from, int64_t from_step, in
   }
 }
 
+bool stored_as(const Repr* types, Sources sources, Sinks sinks) {
+  for (const Source& source : sources) {
+    if (source.tensor->dtype().repr() != *types++ || source.rounds()) return false;
+  }
+  for (const Tensor* sink : sinks) {
+    if (sink == nullptr || sink->dtype().repr() != *types++) return false;
+  }
+  return true;
+}
+
 int index_of(Repr repr) { return static_cast<int>(repr); }
 int narrow_index_of(Repr repr) { return static_cast<int>(repr) - kMachineReprs; }
 
@@ -46,8 +54,17 @@ const Routines& routines() {
   return *kByIsa[static_cast<int>(current_isa())];
 }
 
-Loop current_loop(const BoundKernel& kernel) {
-  return kernel.kernel.loops[static_cast<int>(current_isa())][kernel.variant];
+void ChosenLoop::prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks) {
+  const Kernel& table = kernel.kernel;
+  for (size_t i = 0; i < table.direct.size(); ++i) {
+    const Variant& direct = table.direct[i];
+    if (direct.key != table.variants[kernel.variant].key ||
+        !stored_as(direct.types, sources, sinks))
+      continue;
+    loop_ += table.variants.size() + i - kernel.variant;
+    types_ = direct.types;
+    return;
+  }
 }
 
 int64_t total_bytes(Sources sources) {
@@ -176,7 +193,8 @@ void* Writer::open(int64_t position, int64_t count) {
   cursor_.seek(position);
   char* first = cursor_.address();
   in_one_run_ = cursor_.stride() == 1 && cursor_.run() >= count && count == padded(count);
-  streams_ = in_one_run_ && traffic_ == Traffic::kStream && reinterpret_cast<uintptr_t>(first) % 16 == 0;
+  streams_ =
+      in_one_run_ && traffic_ == Traffic::kStream && reinterpret_cast<uintptr_t>(first) % 16 == 0;
   if (cursor_.stride() == 1 && traffic_ != Traffic::kCached && !streams_) {
     prefetch_ahead(first, count * cursor_.element_bytes());
   }

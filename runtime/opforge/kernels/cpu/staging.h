@@ -2,6 +2,8 @@
 // other dtypes and tails pass through buffers in the L1 cache; all else is used where it lies.
 #pragma once
 
+#include "opforge/device/isa.h"
+#include "opforge/kernels/cpu/prefetch.h"
 #include "opforge/kernels/cpu/routines.h"
 #include "opforge/kernels/cpu/traffic.h"
 #include "opforge/kernels/kernel.h"
@@ -74,10 +76,15 @@ class Cursor {
 
 class Reader {
  public:
-  Reader(const Source& source, DType type, const Shape& elements, const Ints& axes, Traffic traffic);
+  Reader(const Source& source, DType type, const Shape& elements, const Ints& axes,
+         Traffic traffic);
+
+  // Whether it only hands out pointers into the tensor, but for the tail.
+  bool is_direct() const { return cursor_.dense() && conversion_.empty(); }
+  void set_traffic(Traffic traffic) { traffic_ = traffic; }
 
   // Up to kBlock elements from `position` on. They stay valid until the next read, and are
-  // followed by readable ones up to padded(count).
+  // followed by readable ones up to padded(count). A direct reader takes any whole granules.
   const void* read(int64_t position, int64_t count);
 
  private:
@@ -92,7 +99,8 @@ class Reader {
 
 class Writer {
  public:
-  Writer(const Tensor& tensor, DType type, const Shape& elements, const Ints& axes, Traffic traffic);
+  Writer(const Tensor& tensor, DType type, const Shape& elements, const Ints& axes,
+         Traffic traffic);
 
   // Room for padded(count) values of the loop's type, for the elements from `position` on.
   void* open(int64_t position, int64_t count);
@@ -115,6 +123,34 @@ using Stages = SmallVector<T, kMaxOperands>;
 // The bytes that a kernel reads.
 int64_t total_bytes(Sources sources);
 
-Loop current_loop(const BoundKernel& kernel);
+// The loop for the current instruction set: a direct one, if one suits the operands.
+class ChosenLoop {
+ public:
+  // A reduction has no sinks.
+  ChosenLoop(const BoundKernel& kernel, Sources sources, Sinks sinks)
+      : loop_(&kernel.kernel.loops[static_cast<int>(current_isa())][kernel.variant]),
+        types_(kernel.types()),
+        constants_(kernel.constants) {
+    if (sources.empty() || sources[0].tensor->dtype().is_narrow())
+      prefer_direct(kernel, sources, sinks);
+  }
+
+  Repr repr(size_t operand) const { return types_[operand]; }
+  // The dtype in which the loop takes an operand that is stored as `own`.
+  DType type(size_t operand, DType own) const {
+    return repr(operand) == own.repr() ? own : machine_dtype(repr(operand));
+  }
+
+  void operator()(void* const* operands, int64_t count, bool prefetch = false) const {
+    (*loop_)(operands, constants_, count, prefetch);
+  }
+
+ private:
+  void prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks);
+
+  const Loop* loop_;
+  const Repr* types_;
+  const Constants& constants_;
+};
 
 }  // namespace opforge::cpu

@@ -23,12 +23,4 @@ void finish_traffic(Traffic traffic);
 // Bytes that make it worth waking another thread.
 inline constexpr int64_t kBytesPerThread = 256 << 10;
 
-// Asks for the memory that lies some way past [at, at + bytes). A prefetch never faults.
-inline void prefetch_ahead(const void* at, int64_t bytes) {
-  constexpr int64_t kDistance = 4096;
-  constexpr int64_t kCacheLine = 64;
-  const char* ahead = static_cast<const char*>(at) + kDistance;
-  for (int64_t i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(ahead + i, 0, 2);
-}
-
 }  // namespace opforge::cpu

@@ -12,7 +12,8 @@ constexpr int kStagedPacks = 2;  // By each thread.
 // stages `packs` whole packs of each in shared memory.
 template <class W>
 __global__ void __launch_bounds__(kMapThreads)
-    interleave(W* out, int32_t rows, const Divisor packs, const __grid_constant__ Joined<W> source) {
+    interleave(W* out, int32_t rows, const Divisor packs,
+               const __grid_constant__ Joined<W> source) {
   constexpr int V = kPackBytes / sizeof(W);
   __shared__ alignas(kPackBytes) W tile[kMapThreads * kStagedPacks * V];
   const int thread = threadIdx.x;
@@ -35,7 +36,8 @@ __global__ void __launch_bounds__(kMapThreads)
     staged[u] = load_pack<V>(source.in[input] + begin + pack * V);
   }
 #pragma unroll
-  for (int u = 0; u < kStagedPacks; ++u) store_pack<V>(tile + (u * kMapThreads + thread) * V, staged[u]);
+  for (int u = 0; u < kStagedPacks; ++u)
+    store_pack<V>(tile + (u * kMapThreads + thread) * V, staged[u]);
   __syncthreads();
   const int end = inputs * pitch;
   for (int slot = thread; slot < slots; slot += kMapThreads) {
@@ -57,8 +59,8 @@ template <class W>
 int launch_interleave(const JoinJob& job, cudaStream_t stream) {
   const int packs = kMapThreads * kStagedPacks / static_cast<int>(job.inputs.size());
   const auto blocks = static_cast<unsigned>(ceil_div(job.rows, packs * kPackBytes / sizeof(W)));
-  interleave<<<blocks, kMapThreads, 0, stream>>>(static_cast<W*>(job.out), static_cast<int32_t>(job.rows),
-                                                 Divisor(packs), Joined<W>(job));
+  interleave<<<blocks, kMapThreads, 0, stream>>>(
+      static_cast<W*>(job.out), static_cast<int32_t>(job.rows), Divisor(packs), Joined<W>(job));
   return cudaGetLastError();
 }
 

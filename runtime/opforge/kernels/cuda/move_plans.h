@@ -68,7 +68,8 @@ void plan_join(const JoinJob& job, Launch launch) {
   int64_t shortest = job.row_bytes;
   for (const JoinJob::Input& input : job.inputs) shortest = least(shortest, input.run_bytes);
   visit_word(bytes, [&](auto word) {
-    gather(job.out, job.rows * job.row_bytes / bytes, shortest / bytes, Joined<decltype(word)>(job), launch);
+    gather(job.out, job.rows * job.row_bytes / bytes, shortest / bytes, Joined<decltype(word)>(job),
+           launch);
   });
 }
 

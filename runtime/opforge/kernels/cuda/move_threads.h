@@ -36,10 +36,15 @@ struct NearWindow {
     for (size_t a = 0; a < job.axes.size(); ++a) {
       const WindowAxis& axis = job.axes[a];
       const int64_t n = axis.source_size;
-      const auto intercept = [&](int64_t c) { return source_coordinate(job.edge, c, n) - c * slope; };
-      axes[a] = {Divisor(axis.size),          static_cast<int32_t>(n),
-                 static_cast<int32_t>(axis.start), static_cast<int32_t>(axis.stride),
-                 static_cast<int32_t>(intercept(-1)), static_cast<int32_t>(intercept(n))};
+      const auto intercept = [&](int64_t c) {
+        return source_coordinate(job.edge, c, n) - c * slope;
+      };
+      axes[a] = {Divisor(axis.size),
+                 static_cast<int32_t>(n),
+                 static_cast<int32_t>(axis.start),
+                 static_cast<int32_t>(axis.stride),
+                 static_cast<int32_t>(intercept(-1)),
+                 static_cast<int32_t>(intercept(n))};
     }
   }
 
@@ -93,7 +98,8 @@ struct Joined {
     const int32_t column = width.split(i);
     int k = 0;
     OPFORGE_NO_UNROLL
-    for (int left = inputs; left > 1; left -= left / 2) k += column >= begin[k + left / 2] ? left / 2 : 0;
+    for (int left = inputs; left > 1; left -= left / 2)
+      k += column >= begin[k + left / 2] ? left / 2 : 0;
     return {in[k] + i * (begin[k + 1] - begin[k]), column - begin[k], begin[k + 1] - column};
   }
 
@@ -124,7 +130,8 @@ struct GatherElements {
     const int32_t first = static_cast<int32_t>(block) * kTile + thread;
     W values[kEach];
     OPFORGE_UNROLL
-    for (int u = 0; u < kEach; ++u) values[u] = element_of(source, least(first + u * kMapThreads, count - 1));
+    for (int u = 0; u < kEach; ++u)
+      values[u] = element_of(source, least(first + u * kMapThreads, count - 1));
     OPFORGE_UNROLL
     for (int u = 0; u < kEach; ++u) {
       if (first + u * kMapThreads < count) out[first + u * kMapThreads] = values[u];
@@ -169,7 +176,8 @@ struct GatherPacks {
       OPFORGE_UNROLL
       for (int j = 0; j < kLanes; ++j) {
         const bool in_a = j == 0 || j < a.left;
-        values[u][j] = source.read(in_a ? a.row : b.row, (in_a ? a.column : b.column - (kLanes - 1)) + j);
+        values[u][j] =
+            source.read(in_a ? a.row : b.row, (in_a ? a.column : b.column - (kLanes - 1)) + j);
       }
     }
     OPFORGE_UNROLL
@@ -190,8 +198,11 @@ struct GatherPacks {
 template <class W>
 struct FarWindow {
   explicit FarWindow(const WindowJob& job)
-      : out(static_cast<W*>(job.out)), in(static_cast<const W*>(job.in)), count(job.count),
-        edge(job.edge), rank(static_cast<int>(job.axes.size())) {
+      : out(static_cast<W*>(job.out)),
+        in(static_cast<const W*>(job.in)),
+        count(job.count),
+        edge(job.edge),
+        rank(static_cast<int>(job.axes.size())) {
     __builtin_memcpy(&fill, job.fill, sizeof fill);
     for (int a = 0; a < rank; ++a) {
       axes[a] = job.axes[a];
@@ -209,7 +220,8 @@ struct FarWindow {
     bool inside = true;
     OPFORGE_NO_UNROLL
     for (int a = 0; a < rank; ++a) {
-      const int64_t c = source_coordinate(edge, sizes[a].split(rest) + axes[a].start, axes[a].source_size);
+      const int64_t c =
+          source_coordinate(edge, sizes[a].split(rest) + axes[a].start, axes[a].source_size);
       inside &= c >= 0;
       offset += c * axes[a].stride;
     }

@@ -30,7 +30,8 @@ struct Divisor {
   // Both replace n by the quotient and return the remainder. This one needs n < kSmallIndex.
   OPFORGE_INLINE int32_t split(int32_t& n) const {
     const auto dividend = static_cast<uint32_t>(n);
-    const uint32_t quotient = (static_cast<uint32_t>(uint64_t{dividend} * magic >> 32) + dividend) >> shift;
+    const uint32_t quotient =
+        (static_cast<uint32_t>(uint64_t{dividend} * magic >> 32) + dividend) >> shift;
     n = static_cast<int32_t>(quotient);
     return static_cast<int32_t>(dividend - quotient * static_cast<uint32_t>(value));
   }
@@ -82,12 +83,14 @@ struct Operands {
 
 // These switch over every dtype, so a kernel holds one copy of them, not one for each use.
 template <class T>
-OPFORGE_OUT_OF_LINE T load_converted(const void* data, int64_t offset, Repr repr, const FloatFormat& format) {
+OPFORGE_OUT_OF_LINE T load_converted(const void* data, int64_t offset, Repr repr,
+                                     const FloatFormat& format) {
   return visit_element(data, offset, repr, format, [](auto value) { return convert<T>(value); });
 }
 
 template <class T>
-OPFORGE_OUT_OF_LINE void store_converted(void* data, int64_t offset, Repr repr, const FloatFormat& format, T value) {
+OPFORGE_OUT_OF_LINE void store_converted(void* data, int64_t offset, Repr repr,
+                                         const FloatFormat& format, T value) {
   store_element(data, offset, repr, format, value);
 }
 
@@ -120,7 +123,8 @@ OPFORGE_INLINE T load(const Operand& in, int64_t offset) {
 
 template <class T>
 OPFORGE_INLINE void store(const Operand& out, int64_t offset, T value) {
-  if (out.repr != repr_of<T>()) return store_converted(out.data, offset, out.repr, out.format, value);
+  if (out.repr != repr_of<T>())
+    return store_converted(out.data, offset, out.repr, out.format, value);
   static_cast<Stored<T>*>(out.data)[offset] = value;
 }
 

@@ -1,7 +1,7 @@
 // Several elements that travel as one access of up to 16 bytes.
 #pragma once
 
-#include "opforge/core/convert.h"
+#include "opforge/kernels/functor.h"
 
 namespace opforge::cuda {
 
@@ -11,8 +11,10 @@ struct alignas(Bytes) Words {
 };
 
 template <int Bytes>
-using Word = std::conditional_t<Bytes == 1, uint8_t, std::conditional_t<Bytes == 2, uint16_t,
-             std::conditional_t<Bytes == 4, uint32_t, Words<Bytes>>>>;
+using Word =
+    std::conditional_t<Bytes == 1, uint8_t,
+                       std::conditional_t<Bytes == 2, uint16_t,
+                                          std::conditional_t<Bytes == 4, uint32_t, Words<Bytes>>>>;
 
 inline constexpr int kPackBytes = 16;
 
@@ -44,28 +46,6 @@ OPFORGE_INLINE Pack<T, V> load_pack(const T* data) {
 template <int V, class T>
 OPFORGE_INLINE void store_pack(T* data, const Pack<T, V>& pack) {
   *reinterpret_cast<Word<sizeof(T) * V>*>(data) = pack.raw;
-}
-
-// A stored element as a functor's argument.
-template <class To, class From>
-OPFORGE_INLINE To widen(From value) {
-  if constexpr (std::is_class_v<From>) {
-    return convert<To>(decode(value));
-  } else {
-    return convert<To>(value);
-  }
-}
-
-// A functor's result as a stored element.
-template <class To, class From>
-OPFORGE_INLINE Stored<To> narrow(From value) {
-  if constexpr (std::is_same_v<To, Float16>) {
-    return encode_float16(round_to_odd(value));
-  } else if constexpr (std::is_same_v<To, Bfloat16>) {
-    return encode_bfloat16(round_to_odd(value));
-  } else {
-    return convert<To>(value);
-  }
 }
 
 template <class T>

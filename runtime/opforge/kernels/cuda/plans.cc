@@ -75,9 +75,11 @@ int plan_map(const MapJob& job, MapPlan& plan) {
   const Ints axes = memory_order(job.leader, elements.size());
   plan.count = job.leader.size();
   Operand* operand = plan.operands;
-  for (const Source& in : job.sources) *operand++ = make_operand(in, walk(*in.tensor, elements, axes));
+  for (const Source& in : job.sources)
+    *operand++ = make_operand(in, walk(*in.tensor, elements, axes));
   for (const Tensor* out : job.sinks) {
-    *operand++ = out != nullptr ? make_operand(source(*out), walk(*out, elements, axes)) : Operand();
+    *operand++ =
+        out != nullptr ? make_operand(source(*out), walk(*out, elements, axes)) : Operand();
   }
   if (job.kernel != nullptr) return job.kernel->variant;
   const DType from = job.sources[0].tensor->dtype();
@@ -86,8 +88,8 @@ int plan_map(const MapJob& job, MapPlan& plan) {
   return static_cast<int>(plan.operands[0].repr);
 }
 
-const Launcher& choose_launcher(const Launcher* table, int variant, const MapPlan& plan, size_t inputs,
-                                size_t outputs) {
+const Launcher& choose_launcher(const Launcher* table, int variant, const MapPlan& plan,
+                                size_t inputs, size_t outputs) {
   for (;; ++table) {
     if (table->variant != variant) continue;
     if (table->path == Path::kGeneral || packs_suit(*table, plan, inputs, outputs)) return *table;
@@ -136,7 +138,8 @@ Tensor plan_reduce(const ReduceJob& job, Path path, ReducePlan& plan) {
   const int64_t inner = size_along(job.elements, job.axes.inner);
   const int64_t element_bytes = path == Path::kGeneral ? 1 : job.sources[0].tensor->dtype().bytes();
   plan.combiner = job.combiner;
-  plan.geometry = reduce_geometry(path, outer, size_along(job.elements, job.axes.reduced), inner, element_bytes);
+  plan.geometry = reduce_geometry(path, outer, size_along(job.elements, job.axes.reduced), inner,
+                                  element_bytes);
   ReduceInput* input = plan.inputs;
   for (const Source& in : job.sources) {
     *input++ = {make_operand(in, walk(*in.tensor, job.elements, job.axes.reduced)),

@@ -9,8 +9,8 @@ namespace opforge::cuda {
 // Fills the plan, and returns the variant that it needs. Same-dtype copies move plain words.
 int plan_map(const MapJob& job, MapPlan& plan);
 
-const Launcher& choose_launcher(const Launcher* table, int variant, const MapPlan& plan, size_t inputs,
-                                size_t outputs);
+const Launcher& choose_launcher(const Launcher* table, int variant, const MapPlan& plan,
+                                size_t inputs, size_t outputs);
 
 const Launcher& choose_launcher(const Launcher* table, int variant, const ReduceJob& job);
 

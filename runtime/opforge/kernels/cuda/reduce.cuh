@@ -25,8 +25,8 @@ __device__ __forceinline__ void store_total(const ReduceOutput& out, int64_t out
 
 template <class F, class... In, size_t... I>
 __device__ __forceinline__ TotalOf<F> general_value(const F& functor, const ReduceInput* in,
-                                                    const int64_t* bases, int64_t index, Types<In...>,
-                                                    std::index_sequence<I...>) {
+                                                    const int64_t* bases, int64_t index,
+                                                    Types<In...>, std::index_sequence<I...>) {
   TotalOf<F> value;
   functor(load<In>(in[I].operand, bases[I] + in[I].operand.indexer.offset(index))..., value);
   return value;
@@ -42,7 +42,8 @@ __global__ void __launch_bounds__(kReduceThreads)
   const int thread = threadIdx.x;
   const int width = kReduceThreads / g.lanes;
   const int lane = g.inner == 1 ? thread % g.lanes : thread / width;
-  const int64_t output = int64_t{blockIdx.x} * width + (g.inner == 1 ? thread / g.lanes : thread % width);
+  const int64_t output =
+      int64_t{blockIdx.x} * width + (g.inner == 1 ? thread / g.lanes : thread % width);
   T total = identity<T>(combiner);
   if (output < g.outputs) {
     int64_t bases[Inputs + 1];
@@ -51,8 +52,9 @@ __global__ void __launch_bounds__(kReduceThreads)
     const int64_t end = least(g.length, (blockIdx.y + 1) * g.piece);
 #pragma unroll 1
     for (int64_t i = blockIdx.y * g.piece + lane; i < end; i += g.lanes) {
-      total = combine(combiner, total, general_value(functor, in.at, bases, i, typename F::Inputs(),
-                                                     std::make_index_sequence<Inputs>()));
+      total = combine(combiner, total,
+                      general_value(functor, in.at, bases, i, typename F::Inputs(),
+                                    std::make_index_sequence<Inputs>()));
     }
   }
   __shared__ T shared[kReduceThreads];
@@ -159,7 +161,8 @@ __global__ void __launch_bounds__(kReduceThreads)
     for (int u = 0; u < kReduceUnroll; ++u) {
       if (row + u * lanes >= rows) break;
 #pragma unroll
-      for (int j = 0; j < V; ++j) totals[j] = combine(C, totals[j], direct_value(functor, x[u].get(j)));
+      for (int j = 0; j < V; ++j)
+        totals[j] = combine(C, totals[j], direct_value(functor, x[u].get(j)));
     }
   }
   __shared__ T shared[V][kReduceThreads];
@@ -177,7 +180,7 @@ __global__ void __launch_bounds__(kReduceThreads)
     }
   }
   if (threadIdx.y != 0 || column >= g.inner) return;
-  // Through shared memory, so that one rolled loop holds the large code of a store.
+    // Through shared memory, so that one rolled loop holds the large code of a store.
 #pragma unroll
   for (int j = 0; j < V; ++j) shared[j][thread] = totals[j];
 #pragma unroll 1

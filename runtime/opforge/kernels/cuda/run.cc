@@ -28,8 +28,10 @@ void run(const MapJob& job, Device device) {
   MapPlan plan;
   const int variant = plan_map(job, plan);
   const Launcher* table = job.kernel != nullptr ? job.kernel->kernel.launchers : kCopyLaunchers;
-  const Launcher& launcher = choose_launcher(table, variant, plan, job.sources.size(), job.sinks.size());
-  launch_on(device, [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
+  const Launcher& launcher =
+      choose_launcher(table, variant, plan, job.sources.size(), job.sinks.size());
+  launch_on(device,
+            [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
 }
 
 void run(const ReduceJob& job, Device device) {
@@ -40,7 +42,8 @@ void run(const ReduceJob& job, Device device) {
                             static_cast<int>(job.accumulator.repr()), job);
   ReducePlan plan;
   const Tensor partials = plan_reduce(job, launcher.path, plan);
-  launch_on(device, [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
+  launch_on(device,
+            [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
   if (partials.defined()) job.finish(partials);
 }
 

@@ -1,0 +1,136 @@
+"""A mistake in a catalogue is reported with its place, its op and its cause."""
+
+import pytest
+
+GOOD = """\
+version: 1
+ops:
+  scaled:
+    inputs: {x: T}
+    attrs: {factor: {type: float, default: 2}, mode: {type: [fast, exact], default: fast}}
+    outputs: {y: T}
+    types: {T: floats}
+    require: [factor > 0]
+    shape: x.shape
+    kernel: |
+      twice = x + x
+      y = twice * factor
+    grad: auto
+"""
+BODY = GOOD[GOOD.index("kernel:") : GOOD.index("    grad")]
+
+# What to replace, what with (where "@" marks the place of the error), and part of the message.
+OP_MISTAKES = [
+    ("twice * factor", "twice * @facter", "unknown name 'facter'; did you mean 'factor'?"),
+    ("x + x", "x + @sigmod(x)", "unknown function 'sigmod'; did you mean 'sigmoid'?"),
+    ("x + x", "x + @* x", "syntax: invalid syntax"),
+    ("x + x", "1 + (@x & x)", "bitwise_and cannot take float32"),
+    ("x + x", "@exp(x, x)", "exp takes 1 positional arguments"),
+    ("x + x", "@sum(x)", "sum() needs the key 'over'"),
+    ("x + x", "@cumsum(x)", "'cumsum' in a kernel is not supported"),
+    ("x + x", "x if @x > 0 else 0", "'if' chooses on attributes only"),
+    ("x + x", "x if mode == @'fats' else 0", "unknown word 'fats'; did you mean 'fast'?"),
+    ("x + x", "x * @mode", "'mode' is a word, but a number is needed"),
+    ("x + x", "cast(x, @U)", "unknown type variable or dtype 'U'"),
+    ("x + x", "@scaled(x)", "scaled calls itself"),
+    ("x + x", "@pad(x)", "pad is not an element-wise op"),
+    ("twice = x + x", "@twice += x", "expected an assignment"),
+    (BODY, "kernel: @z = x\n", "the body never assigns the output 'y'"),
+    (BODY, "move: y = permute(x, @factor)\n", "'factor' is a number, but a list"),
+    (BODY, "move: y = @window(x, [0])\n", "window needs the argument 'size'"),
+    (BODY, "compose: @y = add(x, x)\n", "'compose' is not supported"),
+    ("shape: x.shape", "shape: @x.shap", "unknown property 'shap'; did you mean 'shape'?"),
+    ("shape: x.shape", 'shape: "[1] + @z.shape"', "unknown name 'z'"),
+    ("shape: x.shape", "shape: @x.ndim", "is an integer, but a list"),
+    ("shape: x.shape", "shape: @[1]", "in quotes"),
+    ("[factor > 0]", "[@factor]", "is a number, but a condition is needed"),
+    ("[factor > 0]", "[@factor is None]", "'factor' is never None"),
+    ("grad: auto", "@gard: auto", "unknown key 'gard'; did you mean 'grad'?"),
+    ("grad: auto", "grad: {@z: auto}", "unknown key 'z'"),
+    ("grad: auto", 'grad: {x: "add(grad.y, @grad.z)"}', "unknown output 'z'"),
+    ("grad: auto", 'grad: {x: "@addd(grad.y, x)"}', "did you mean 'add'?"),
+    ("{T: floats}", "{T: @flaots}", "did you mean 'floats'?"),
+    ("{T: floats}", "{T: [@T]}", "defined through itself"),
+    ("{x: T}", "{x: T, @out: T}", "the name 'out' is reserved"),
+    ("{y: T}", "{@x: T}", "two arguments have the name 'x'"),
+    ("default: 2", "default: @two", "expected a number, not 'two'"),
+    ("default: fast", "default: @slow", "unknown word 'slow'"),
+    ("grad: auto", "examples: [{x: @[[1], 2], y: [1]}]", "differ in shape"),
+    ("grad: auto", "samples: [{x: [@m]}]", "a size is made of n"),
+]
+
+
+def marked(text):
+    """The text without its mark, and the mark's `file:line:column`."""
+    before = text[: text.index("@")].split("\n")
+    return text.replace("@", ""), f"my_ops.yaml:{len(before)}:{len(before[-1]) + 1}"
+
+
+@pytest.mark.parametrize(("old", "new", "cause"), OP_MISTAKES)
+def test_a_mistake_in_an_op(generator, old, new, cause):
+    text, place = marked(GOOD.replace(old, new))
+    first_line = generator.errors(text).splitlines()[0]
+    assert first_line.startswith(f"{place}: error: op 'scaled': ")
+    assert cause in first_line
+    assert not generator.output.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("@", "the key 'version' is missing"),
+        ("version: @2", "reads format 1"),
+        ("version: 1\n@version: 1", "the key 'version' appears twice"),
+        ("version: 1\nops: {a: [1@}", "YAML:"),
+        ("version: 1\nops: @&a {b: *a}", "an alias refers to the value that holds it"),
+        ("version: 1\nops: {@2fast: {outputs: {}}}", "exactly one body"),
+        ("version: 1\nnamespace: @random", "cannot be a C++ namespace"),
+        ("version: 1\ndtypes: {f8: {kind: float, bits: 8, exponent: @5, mantissa: 3}}", "8 bits"),
+        ("version: 1\ndtypes: {int4: @{kind: int, bits: 4}}", "a float of 8 or 16 bits"),
+        ("version: 1\ndtypes: {f: @{kind: float, bits: 16, exponent: 9, mantissa: 6}}", "range"),
+        ("version: 1\ndtypes: {@int8: {kind: int, bits: 16}}", "another layout"),
+    ],
+)
+def test_a_mistake_in_the_file(generator, text, cause):
+    text, place = marked(text)
+    first_line = generator.errors(text).splitlines()[0]
+    assert first_line.startswith(f"{place}: error: ")
+    assert cause in first_line
+
+
+def test_the_line_is_shown_with_a_caret(generator):
+    errors = generator.errors(GOOD.replace("x + x", "x + é"))
+    assert errors.splitlines()[1:] == ["        twice = x + é", "                    ^"]
+
+
+def test_each_ops_mistake_is_reported_in_one_run(generator):
+    second = GOOD[GOOD.index("  scaled") :].replace("scaled", "other").replace("x.shape", "shape")
+    errors = generator.errors(GOOD.replace("x + x", "z") + second)
+    assert "op 'scaled': unknown name 'z'" in errors
+    assert "op 'other': unknown name 'shape'" in errors
+
+
+def test_generated_names_may_not_clash(generator):
+    second = GOOD[GOOD.index("  scaled") :].replace("scaled", "scaled_backward")
+    assert "'scaled_backward' clashes with one of the op 'scaled'" in generator.errors(
+        GOOD + second
+    )
+
+
+def test_a_deep_expression_is_refused(generator):
+    assert "op 'scaled'" in generator.errors(GOOD.replace("x + x", "+".join(["x"] * 5000)))
+
+
+def test_an_explosion_of_aliases_is_refused(generator):
+    levels = "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 10)}]\n" for i in range(9))
+    assert "exceeds 1000000 values" in generator.errors(f"a0: &a0 1\n{levels}")
+
+
+def test_text_in_another_encoding_is_refused(generator):
+    assert "not valid UTF-8" in generator.errors((GOOD + "    doc: café\n").encode("latin-1"))
+
+
+def test_a_failing_reference_is_reported_when_the_cases_are_made(generator):
+    text, place = marked(GOOD + "    reference: @np.nothing(x)\n")
+    assert generator.run(text) == 0
+    assert generator.errors(text, "cases").startswith(f"{place}: error: op 'scaled': the reference")

@@ -1,0 +1,75 @@
+"""What the generator writes, and what it leaves alone."""
+
+import re
+
+import pytest
+
+from codegen import limits
+
+
+@pytest.fixture
+def built_in(root):
+    return (root / "ops.yaml").read_text()
+
+
+@pytest.fixture
+def tutorial(root):
+    return (root / "examples/tutorial/my_ops.yaml").read_text()
+
+
+def written(generator):
+    paths = (path for path in generator.output.rglob("*") if path.is_file())
+    return {str(path.relative_to(generator.output)): path.stat().st_ino for path in paths}
+
+
+def test_editing_a_body_rewrites_only_that_ops_files(generator, built_in):
+    generator.files(built_in, "--built-in")
+    before = written(generator)
+    edited = built_in.replace("y = x1 + x2", "y = x2 + x1 + 1").replace("ops:\n", "\n\nops:\n")
+    generator.files(edited, "--built-in")
+    changed = {name for name, inode in written(generator).items() if before[name] != inode}
+    assert "functors/add.h" in changed
+    others = sorted(changed - {"functors/add.h", "ops.md"})
+    assert all("op_add" in (generator.output / name).read_text() for name in others), others
+
+
+def test_a_removed_op_leaves_no_file_and_other_files_stay(generator, tutorial):
+    assert "functors/leaky_relu.h" in generator.files(tutorial)
+    (generator.output / "notes.txt").write_text("mine")
+    files = generator.files(tutorial.replace("leaky_relu", "leaky"))
+    assert "functors/leaky_relu.h" not in files
+    assert files["notes.txt"] == "mine"
+
+
+def test_a_mistake_leaves_the_last_output_as_it_was(generator, tutorial):
+    generator.files(tutorial)
+    before = written(generator)
+    generator.errors(tutorial.replace("e5m2", "e5").replace("slope * x", "slop * x"))
+    assert written(generator) == before
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: f"# Größe\n---\n{text.rstrip()}".encode(),
+        lambda text: text.replace("{x: T}", "{<<: &one {x: T}}").encode(),
+        lambda text: text.replace("kernel: ", "kernel: |\n      ").replace("\n", "\r\n").encode(),
+    ],
+)
+def test_a_file_as_editors_save_it_reads_like_a_clean_one(generator, tutorial, save):
+    assert generator.files(save(tutorial)) == generator.files(tutorial)
+
+
+def test_the_reference_page_escapes_the_catalogues_text(generator, tutorial):
+    page = generator.files(re.sub("doc: .*", "doc: a <b> *c* | {{ 1 + 1 }}", tutorial))["ops.md"]
+    assert r"a &lt;b&gt; \*c\* \| {{ 1 + 1 }}" in page
+
+
+def test_the_generator_and_the_runtime_have_the_same_limits(root):
+    header = (root / "runtime/opforge/core/limits.h").read_text()
+    assert re.findall(r"kMax\w+ = (\d+)", header) == [
+        str(limit) for limit in (limits.MAX_RANK, limits.MAX_OPERANDS, limits.MAX_TYPE_VARIABLES)
+    ]

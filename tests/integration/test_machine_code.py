@@ -1,0 +1,54 @@
+"""The per-instruction-set objects: kept apart, and vectorised."""
+
+import os
+import platform
+import re
+
+import pytest
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64 code")
+
+
+def objects(build_dir, target, isa):
+    """Those that the library links now: the folder may also hold older ones."""
+    ninja = (build_dir / "build.ninja").read_text()
+    paths = re.findall(rf"^build (\S*CMakeFiles/{target}_{isa}\.dir/\S+\.o):", ninja, re.MULTILINE)
+    assert paths
+    return [build_dir / path for path in paths]
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize("target", ["opforge", "language"])
+def test_only_tables_have_external_linkage(build_dir, command, target, isa):
+    listing = command(
+        "nm", "-C", "--defined-only", "--extern-only", *objects(build_dir, target, isa)
+    )
+    symbols = re.findall(r"^[0-9a-f]+ (\w) (.*)$", listing.stdout, re.MULTILINE)
+    assert symbols
+    assert [name for kind, name in symbols if kind not in "DR" or f"::{isa}::" not in name] == []
+
+
+@pytest.mark.parametrize(("isa", "register"), [("avx2", "%ymm"), ("avx512", "%zmm")])
+def test_the_loops_of_the_built_in_ops_are_vectorised(build_dir, command, isa, register):
+    code = command("objdump", "-d", "-C", "--no-show-raw-insn", *objects(build_dir, "opforge", isa))
+    functions = re.findall(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n)+)", code.stdout, re.MULTILINE)
+    # Library math is a call for each element, and x86 cannot divide vectors of integers.
+    exempt = re.compile(r"\b(call|i?div[bwlq]?)\s")
+    loops = {n: body for n, body in functions if "Sweep<" in n and not exempt.search(body)}
+    assert len(loops) > 60
+    scalar_arithmetic = re.compile(r"\bv(add|mul|div|fmadd\d+)s[sd]\b")
+    slow = [
+        n for n, body in loops.items() if register not in body or scalar_arithmetic.search(body)
+    ]
+    assert slow == []
+
+
+def test_the_environment_caps_the_instruction_set(build_dir, command):
+    def rows(cap):
+        only = "--gtest_filter=isnan/Matrix.Row/float32_*_fresh"
+        return command(build_dir / "tests/matrix", only, env=os.environ | {"OPFORGE_ISA": cap})
+
+    assert re.search(r"isnan +float32 +1 passed +1 skipped +1 skipped", rows("baseline").stdout)
+    mistyped = rows("avx3")
+    assert mistyped.returncode == 1
+    assert "OPFORGE_ISA is 'avx3'; it must be baseline, avx2 or avx512" in mistyped.stdout

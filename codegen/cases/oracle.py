@@ -48,6 +48,15 @@ def _power(a: Array, b: Array) -> Any:
     return np.where((b >= 0) | (np.abs(a) == 1), np.power(a, np.where(b >= 0, b, b & 1)), 0)
 
 
+def _fma(a: Array, b: Array, c: Array) -> Any:
+    """The factors are split so that each partial product is exact in a long double."""
+    a1, b1 = ((x.view(np.uint64) >> 21 << 21).view(float).astype(np.longdouble) for x in (a, b))
+    a2, b2 = a - a1, b - b1
+    plain = a.astype(np.longdouble) * b + c
+    is_ordinary = np.isfinite(plain) & (a * b != 0)
+    return np.where(is_ordinary, (a1 * b1 + c) + (a1 * b2 + a2 * b1) + a2 * b2, plain)
+
+
 _NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
     "pow": _power,
     # The Array API keeps an infinite dividend, where NumPy gives NaN.
@@ -55,7 +64,7 @@ _NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
         np.where(np.isinf(a), a / b, a // b) if a.dtype.kind == "f" else a // b
     ),
     "round": lambda a: np.rint(a) if a.dtype.kind == "f" else a,
-    "fma": lambda a, b, c: (a.astype(np.longdouble) * b + c).astype(np.float64),
+    "fma": _fma,
     "sign": lambda a: np.where(a == 0, a, np.sign(a)),
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "erf": scipy.special.erf,

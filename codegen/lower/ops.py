@@ -61,7 +61,8 @@ def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
     if op.gradients:
         backward = backward_signature(op)
         _lower_backward(lowered, backward, catalogue)
-        lowered.apis.append(api_of(backward, backward.doc))
+        note = " It may return views of those." if any(op.gradients.values()) else ""
+        lowered.apis.append(api_of(backward, backward.doc + note))
     return lowered
 
 

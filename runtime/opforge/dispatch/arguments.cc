@@ -122,27 +122,60 @@ bool allows(const Call& call, const TypeVariable& variable, DType dtype) {
                   "; it must be ", call.op.types[variable].allowed);
 }
 
+bool has_right_counts(const Call& call) {
+  return call.inputs.size() == call.op.inputs.size() && call.attrs.size() == call.op.attrs.size();
+}
+
+// Checks the attributes and the promoted types, and derives the others.
+__attribute__((always_inline)) inline void finish_binding(Call& call) {
+  const Op& op = call.op;
+  for (size_t i = 0; i < op.attrs.size(); ++i) check_attr(op.attrs[i], call.attrs[i]);
+  DType* type = call.types;
+  for (const TypeVariable& variable : op.types) {
+    if (variable.derive != nullptr) {
+      *type = variable.derive(call);
+    } else if (!type->defined()) {
+      // Only an empty list names it. The rule may have a better message for that than "no dtype".
+      *type = variable.dtypes.empty() ? dtype_of<float>() : DType(variable.dtypes[0]);
+    } else if (!allows(call, variable, *type)) {
+      refuse_type(call, static_cast<int>(type - call.types));
+    }
+    ++type;
+  }
+}
+
 }  // namespace
 
 void bind_arguments(Call& call, bool needs_data) {
-  const Op& op = call.op;
-  if (call.inputs.size() != op.inputs.size() || call.attrs.size() != op.attrs.size()) {
-    fail<TypeError>("takes ", op.inputs.size(), " inputs and ", op.attrs.size(),
+  if (!has_right_counts(call)) {
+    fail<TypeError>("takes ", call.op.inputs.size(), " inputs and ", call.op.attrs.size(),
                     " attributes, not ", call.inputs.size(), " and ", call.attrs.size());
   }
-  for (size_t i = 0; i < op.attrs.size(); ++i) check_attr(op.attrs[i], call.attrs[i]);
   bind_inputs(call, needs_data);
-  for (int i = 0; i < std::ssize(op.types); ++i) {
-    const TypeVariable& variable = op.types[i];
-    if (variable.derive != nullptr) {
-      call.types[i] = variable.derive(call);
-    } else if (!call.types[i].defined()) {
-      // Only an empty list names it. The rule may have a better message for that than "no dtype".
-      call.types[i] = variable.dtypes.empty() ? dtype_of<float>() : DType(variable.dtypes[0]);
-    } else if (!allows(call, variable, call.types[i])) {
-      refuse_type(call, i);
-    }
+  finish_binding(call);
+}
+
+bool bind_plain_map(Call& call, const Output& output) {
+  if (!call.op.keeps_shape || output.given.size() != 1 || !has_right_counts(call)) return false;
+  const Tensor& out = output.given[0];
+  if (!out.is_contiguous() || out.is_read_only() || out.device() != Device::cpu()) return false;
+  const auto begin = reinterpret_cast<intptr_t>(out.data());
+  const intptr_t end = begin + out.nbytes();
+  const TensorSpec* spec = call.op.inputs.data();
+  for (const Input& input : call.inputs) {
+    if (input.size() != 1) return false;
+    const Tensor& in = input[0];
+    if (!in.is_contiguous() || in.device() != Device::cpu() || in.shape() != out.shape())
+      return false;
+    const auto first = reinterpret_cast<intptr_t>(in.data());
+    const intptr_t last = first + in.nbytes();
+    if (last > begin && first < end && (first != begin || last != end)) return false;
+    DType& type = call.types[spec++->type];
+    if (type.defined() && type != in.dtype()) return false;
+    type = in.dtype();
   }
+  finish_binding(call);
+  return out.dtype() == call.types[call.op.outputs[0].type];
 }
 
 }  // namespace opforge

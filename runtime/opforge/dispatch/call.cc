@@ -167,27 +167,6 @@ class Staged {
   SmallVector<Entry, 2> entries_;
 };
 
-// The commonest call needs neither the rule nor staging, which are most of the cost of a tiny one:
-// a map on the CPU, whose inputs and given output are all contiguous and of one shape.
-bool is_plain_map(const Call& call, const Output& output) {
-  if (!call.op.keeps_shape || output.given.size() != 1 || call.device.is_cuda()) return false;
-  const Tensor& out = output.given[0];
-  if (!out.is_contiguous() || out.is_read_only() || out.device() != call.device ||
-      out.dtype() != call.types[call.op.outputs[0].type]) {
-    return false;
-  }
-  const auto begin = reinterpret_cast<intptr_t>(out.data());
-  const intptr_t end = begin + out.nbytes();
-  for (const Input& input : call.inputs) {
-    const Tensor& in = input[0];
-    const auto first = reinterpret_cast<intptr_t>(in.data());
-    const intptr_t last = first + in.nbytes();
-    const bool apart_or_same = last <= begin || end <= first || (first == begin && last == end);
-    if (!apart_or_same || !in.is_contiguous() || in.shape() != out.shape()) return false;
-  }
-  return true;
-}
-
 // A body reassigns only shape-only targets, and the caller's have memory.
 std::span<Tensor> as_targets(const Output& output) {
   return {const_cast<Tensor*>(output.given.data()), output.given.size()};
@@ -196,6 +175,7 @@ std::span<Tensor> as_targets(const Output& output) {
 // Out of line, so that a plain map does not pay for its frame.
 __attribute__((noinline)) void run_any(Call& call, std::span<const Output> outputs) {
   const Op& op = call.op;
+  bind_arguments(call, /*needs_data=*/true);
   OutputShapes shapes;
   op.rule(call, shapes);
   check_distinct(outputs);
@@ -236,8 +216,7 @@ void call(const Op& op, std::span<const Input> inputs, std::span<const Attr> att
   blaming(op, [&] {
     if (outputs.size() != op.outputs.size())
       fail<TypeError>("has ", op.outputs.size(), " outputs, not ", outputs.size());
-    bind_arguments(checked, /*needs_data=*/true);
-    if (!is_plain_map(checked, outputs[0])) return run_any(checked, outputs);
+    if (!bind_plain_map(checked, outputs[0])) return run_any(checked, outputs);
     const std::span<Tensor> targets = as_targets(outputs[0]);
     targets[0].storage()->mark_written();
     checked.outputs = {&targets, 1};

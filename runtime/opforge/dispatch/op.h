@@ -83,7 +83,11 @@ struct Catalogue {
 // A call whose arguments have been checked, as generated code sees it.
 struct Call {
   Call(const Op& callee, std::span<const Input> input_list, std::span<const Attr> attr_list)
-      : op(callee), inputs(input_list), attrs(attr_list) {}
+      : op(callee), inputs(input_list), attrs(attr_list) {
+    // In halves: g++ would clear the whole array with `rep stos`, a tenth of a tiny call's cost.
+    std::fill_n(types, kMaxTypeVariables / 2, DType());
+    if (op.types.size() > kMaxTypeVariables / 2) std::fill_n(types, kMaxTypeVariables, DType());
+  }
 
   const Tensor& input(int index) const { return inputs[index][0]; }
   Tensor& output(int index) const { return outputs[index][0]; }
@@ -107,7 +111,9 @@ struct Call {
   std::span<const Input> inputs;
   std::span<const Attr> attrs;
   Device device;
-  DType types[kMaxTypeVariables];
+  union {  // Keeps the constructor from clearing it first.
+    DType types[kMaxTypeVariables];
+  };
   // An output that nobody wants is undefined. A move's new outputs arrive shape-only.
   std::span<const std::span<Tensor>> outputs;
 };

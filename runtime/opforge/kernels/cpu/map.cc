@@ -29,21 +29,22 @@ char* address(const Tensor& tensor, int64_t position) {
 }
 
 // Fewer than a granule of elements of plain arrays, through padded copies.
-inline void run_tail(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_t count) {
+__attribute__((always_inline)) inline void run_tail(const MapJob& job, const ChosenLoop& loop,
+                                                    int64_t begin, int64_t count) {
   alignas(64) char copies[kMaxOperands][kGranule * 8];
   void* operands[kMaxOperands];
-  size_t k = 0;
+  void** operand = operands;
+  auto* copy = copies;
   for (const Source& source : job.sources) {
     const int64_t width = source.tensor->dtype().bytes();
+    const char* first = address(*source.tensor, begin);
     // Leftover bytes could be denormals, on which arithmetic is slow.
-    std::memset(copies[k], 0, kGranule * width);
-    operands[k] = std::memcpy(copies[k], address(*source.tensor, begin), count * width);
-    ++k;
+    *operand++ = std::memcpy(std::memset(copy++, 0, kGranule * width), first, count * width);
   }
-  for (size_t sink = 0; sink < job.sinks.size(); ++sink) operands[k + sink] = copies[k + sink];
+  for (size_t k = 0; k < job.sinks.size(); ++k) operand[k] = copy + k;
   loop(operands, kGranule);
   for (const Tensor* sink : job.sinks)
-    std::memcpy(address(*sink, begin), copies[k++], count * sink->dtype().bytes());
+    std::memcpy(address(*sink, begin), copy++, count * sink->dtype().bytes());
 }
 
 void run_arrays(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_t end,
@@ -126,9 +127,12 @@ void run(const MapJob& job) {
       run_copy(job, traffic, begin, end);
     });
   }
-  const ChosenLoop loop(*job.kernel, job.sources, job.sinks);
+  // A few elements do not repay the lower clock of AVX-512, and AVX2 gives the same bits.
+  const bool tiny = job.leader.size() < kGranule;
+  const Isa isa = tiny ? std::min(current_isa(), Isa::kAvx2) : current_isa();
+  const ChosenLoop loop(*job.kernel, job.sources, job.sinks, isa);
   const bool plain = are_plain_arrays(job, loop);
-  if (plain && job.leader.size() < kGranule) return run_tail(job, loop, 0, job.leader.size());
+  if (plain && tiny) return run_tail(job, loop, 0, job.leader.size());
   if (plain && job.leader.size() <= kBlock)
     return run_arrays(job, loop, 0, job.leader.size(), false);
   share_out(job, [&](Traffic traffic, int64_t begin, int64_t end) {

@@ -123,12 +123,12 @@ using Stages = SmallVector<T, kMaxOperands>;
 // The bytes that a kernel reads.
 int64_t total_bytes(Sources sources);
 
-// The loop for the current instruction set: a direct one, if one suits the operands.
+// The loop for an instruction set: a direct one, if one suits the operands.
 class ChosenLoop {
  public:
   // A reduction has no sinks.
-  ChosenLoop(const BoundKernel& kernel, Sources sources, Sinks sinks)
-      : loop_(&kernel.kernel.loops[static_cast<int>(current_isa())][kernel.variant]),
+  ChosenLoop(const BoundKernel& kernel, Sources sources, Sinks sinks, Isa isa = current_isa())
+      : loop_(&kernel.kernel.loops[static_cast<int>(isa)][kernel.variant]),
         types_(kernel.types()),
         constants_(kernel.constants) {
     if (sources.empty() || sources[0].tensor->dtype().is_narrow())

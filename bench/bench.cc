@@ -60,7 +60,6 @@ void tiny_add(benchmark::State& state, Verdicts& verdicts) {
 
 template <class Function>
 void add_benchmark(const std::string& name, benchmark::TimeUnit unit, Function function) {
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers.
   benchmark::RegisterBenchmark(name.c_str(), function)
       ->Iterations(kLaps)
       ->UseManualTime()

@@ -41,6 +41,7 @@ def bounds(estimate: Estimate, computed_in: DType, dtype: DType) -> Bounds:
     )
     low, high = (cast(cast(end, computed_in), dtype) for end in ends)
     anything = np.isinf(error) | (np.isnan(low) != np.isnan(high))
+    anything |= np.isnan(low) & (ends[0] < 0) & (ends[1] > 0)  # Both ends overflowed to NaN.
     least, most = np.array((np.nan, 0) if dtype.is_float else dtype.range, low.dtype)
     return Bounds(dtype, np.where(anything, least, low), np.where(anything, most, high))
 

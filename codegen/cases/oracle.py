@@ -148,7 +148,10 @@ class Oracle:
         if typed.op in ("max", "min"):
             ends = (-np.inf, np.inf) if typed.type.is_float else typed.type.range
             extreme = getattr(np, typed.op)(values, initial=ends[typed.op == "min"], **along)
-            return Estimate(extreme, np.max(errors, initial=0, **along))
+            zeros = [np.any((values == 0) & (np.signbit(values) == s), **along) for s in (0, 1)]
+            either_zero = (extreme == 0) & zeros[0] & zeros[1]  # They tie, and the order decides.
+            error = np.max(errors, initial=0, **along) + either_zero * FLOAT64.floats.smallest
+            return Estimate(extreme, error)
         if not typed.type.is_float:
             return Estimate(getattr(np, typed.op)(values, **along), np.sum(errors, **along))
         count, layout = math.prod(self.elements[axis] for axis in self.axes), typed.type.floats

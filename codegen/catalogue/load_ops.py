@@ -63,7 +63,7 @@ def _signature(key: Value, fields: Mapping[str, Value], catalogue: Catalogue) ->
     types = Types(fields.get("types", absent), attrs, catalogue)
     inputs = tuple(types.tensor(*entry, is_input=True) for entry in sections["inputs"])
     outputs = tuple(types.tensor(*entry, is_input=False) for entry in sections["outputs"])
-    doc = " ".join(fields["doc"].string().split()) if "doc" in fields else ""
+    doc = " ".join(fields["doc"].string().split()) if fields.get("doc", absent).data else ""
     return Signature(
         key.name(), catalogue.namespace, doc, inputs, attrs, outputs, types.finish(inputs)
     )

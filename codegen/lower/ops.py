@@ -16,6 +16,19 @@ from .descriptor import Descriptor, describe
 from .functors import KernelTable
 from .kernel_body import KernelBody, may_be_summed, output_checks
 
+_RUNTIME_NAMESPACES = (
+    "body",
+    "cpu",
+    "cuda",
+    "detail",
+    "generated",
+    "kernels",
+    "math",
+    "plan",
+    "rule",
+    "views",
+)
+
 
 @dataclass
 class LoweredOp:
@@ -36,6 +49,8 @@ def lower_catalogue(catalogue: Catalogue) -> list[LoweredOp]:
     taken = {
         cxx.identifier(dtype.name): f"the dtype '{dtype.name}'" for dtype in catalogue.own_dtypes
     }
+    if catalogue.base is None:  # The built-in ops share their namespace with the runtime.
+        taken |= dict.fromkeys(_RUNTIME_NAMESPACES, "a namespace of the runtime")
     for op in catalogue.own_ops:
         with report.within(f"op '{op.name}'", op.at):
             lowered.append(lower_op(op, catalogue))

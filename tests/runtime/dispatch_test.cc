@@ -92,8 +92,9 @@ TEST_P(Dispatch, AnOutputThatOverlapsAnInputGetsTheRightValues) {
     const Tensor x = counting({n, n});
     add_into(x, x, views::permute(x, {1, 0}));
     Values expected;
-    for (int64_t i = 0; i < n * n; ++i)
-      expected.push_back(static_cast<double>((i / n + i % n) * (n + 1)));
+    for (int64_t i = 0; i < n; ++i) {
+      for (int64_t j = 0; j < n; ++j) expected.push_back(static_cast<double>((i + j) * (n + 1)));
+    }
     EXPECT_EQ(values_of(x), expected);
   }
   const Tensor x = counting({6});

@@ -87,8 +87,8 @@ TEST_P(Ops, StackJoinsAlongAMiddleAxis) {
 }
 
 TEST_P(Ops, StackTakesManyInputsAndPromotesThem) {
-  std::vector<Tensor> many;
-  for (int i = 0; i < 1000; ++i) many.push_back(tensor({static_cast<double>(i)}, {}));
+  std::vector<Tensor> many(1000);
+  for (int i = 0; i < 1000; ++i) many[i] = tensor({static_cast<double>(i)}, {});
   EXPECT_EQ(values_of(stack(many)), values_of(counting({1000})));
   expect_tensor(stack({row({-1}, int8), row({200}, uint8)}), int16, {2, 1}, {-1, 200});
 }

@@ -47,9 +47,11 @@ inline std::string device_name(const testing::TestParamInfo<Device>& test) {
   return test.param.is_cuda() ? "cuda" : "cpu";
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it names a class.
 #define ON_EACH_DEVICE(Suite)           \
   class Suite : public OnEachDevice {}; \
   INSTANTIATE_TEST_SUITE_P(, Suite, testing::Values(Device::cpu(), Device::cuda()), device_name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 inline Values values_of(const Tensor& tensor) { return to_vector<double>(tensor); }
 

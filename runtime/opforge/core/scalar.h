@@ -12,9 +12,9 @@ class Scalar {
  public:
   Scalar() = default;
 
-  template <class T>
-  requires std::is_arithmetic_v<T> Scalar(
-      T value) {  // NOLINT(google-explicit-constructor): a number is a Scalar.
+  // NOLINTBEGIN(google-explicit-constructor): a number is a Scalar.
+  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
+  Scalar(T value) {
     if constexpr (kIsFloat<T>) {
       kind_ = Kind::kFloat;
       bits_ = bits(static_cast<double>(value));
@@ -25,6 +25,7 @@ class Scalar {
       bits_ = convert<uint64_t>(value);
     }
   }
+  // NOLINTEND(google-explicit-constructor)
 
   OPFORGE_INLINE Kind kind() const { return kind_; }
 

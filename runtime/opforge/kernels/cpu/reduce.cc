@@ -48,8 +48,7 @@ Layout plan(const ReduceJob& job) {
 class Reducer {
  public:
   Reducer(const ReduceJob& job, const Layout& layout, const Tensor& partials)
-      : job_(job),
-        layout_(layout),
+      : layout_(layout),
         folds_(routines().folds[static_cast<int>(job.combiner)]
                                [static_cast<int>(job.accumulator.repr())]),
         partials_(static_cast<char*>(partials.data())),
@@ -147,7 +146,6 @@ class Reducer {
     }
   }
 
-  const ReduceJob& job_;
   const Layout& layout_;
   Folds folds_;
   std::optional<ChosenLoop> loop_;

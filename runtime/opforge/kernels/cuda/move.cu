@@ -29,13 +29,13 @@ __global__ void __launch_bounds__(kMapThreads)
   }
   const int slots = static_cast<int>(packs.value) * inputs;
   Pack<W, V> staged[kStagedPacks];
-#pragma unroll
+  OPFORGE_UNROLL
   for (int u = 0; u < kStagedPacks; ++u) {
     int32_t input = least(u * kMapThreads + thread, slots - 1);
     const int pack = packs.split(input);
     staged[u] = load_pack<V>(source.in[input] + begin + pack * V);
   }
-#pragma unroll
+  OPFORGE_UNROLL
   for (int u = 0; u < kStagedPacks; ++u)
     store_pack<V>(tile + (u * kMapThreads + thread) * V, staged[u]);
   __syncthreads();
@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kMapThreads)
     int at = source.width.split(row) * pitch;
     at += row;
     Pack<W, V> pack;
-#pragma unroll
+    OPFORGE_UNROLL
     for (int j = 0; j < V; ++j) {
       pack.set(j, tile[at]);
       at += pitch;

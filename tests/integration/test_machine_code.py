@@ -1,4 +1,4 @@
-"""The per-instruction-set objects: kept apart, and vectorised."""
+"""The compiled kernels: instruction sets kept apart, loops vectorised, CUDA accesses wide."""
 
 import os
 import platform
@@ -52,3 +52,19 @@ def test_the_environment_caps_the_instruction_set(build_dir, command):
     mistyped = rows("avx3")
     assert mistyped.returncode == 1
     assert "OPFORGE_ISA is 'avx3'; it must be baseline, avx2 or avx512" in mistyped.stdout
+
+
+def test_cuda_packs_move_sixteen_bytes_at_a_time(root, build_dir, command, tmp_path):
+    cache = (build_dir / "CMakeCache.txt").read_text()
+    nvcc = re.search(r"^CMAKE_CUDA_COMPILER:\w+=(/.*)$", cache, re.MULTILINE)
+    if nvcc is None:
+        pytest.skip("this build has no CUDA")
+    source = root / "generated" / build_dir.name / "opforge/cuda/op_add.cu"
+    ptx = tmp_path / "add.ptx"
+    result = command(nvcc[1], "-std=c++20", f"-I{root / 'runtime'}", "-ptx", source, "-o", ptx)
+    assert result.returncode == 0, result.stdout
+    kernels = re.findall(r"\.entry \S*PackedMap.*?\n}\n", ptx.read_text(), re.DOTALL)
+    assert len(kernels) >= 3
+    for kernel in kernels:
+        assert re.search(r"ld\.global\S*\.v4\.[bfu]32", kernel)
+        assert re.search(r"st\.global\S*\.v4\.[bfu]32", kernel)

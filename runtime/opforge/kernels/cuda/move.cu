@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(kMapThreads)
   }
   OPFORGE_UNROLL
   for (int u = 0; u < kStagedPacks; ++u)
-    store_pack<V>(tile + (u * kMapThreads + thread) * V, staged[u]);
+    reinterpret_cast<Pack<W, V>*>(tile)[u * kMapThreads + thread] = staged[u];
   __syncthreads();
   const int end = inputs * pitch;
   for (int slot = thread; slot < slots; slot += kMapThreads) {

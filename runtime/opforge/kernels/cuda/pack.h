@@ -43,9 +43,18 @@ OPFORGE_INLINE Pack<T, V> load_pack(const T* data) {
   return {*reinterpret_cast<const Word<sizeof(T) * V>*>(data)};
 }
 
+// To global memory. nvcc would split a plain store of a freshly computed pack into four.
 template <int V, class T>
 OPFORGE_INLINE void store_pack(T* data, const Pack<T, V>& pack) {
-  *reinterpret_cast<Word<sizeof(T) * V>*>(data) = pack.raw;
+#ifdef __CUDA_ARCH__
+  if constexpr (sizeof pack == kPackBytes) {
+    const uint32_t* parts = pack.raw.parts;
+    __stwb(reinterpret_cast<uint4*>(data), make_uint4(parts[0], parts[1], parts[2], parts[3]));
+  } else
+#endif
+  {
+    *reinterpret_cast<Word<sizeof(T) * V>*>(data) = pack.raw;
+  }
 }
 
 template <class T>

@@ -36,8 +36,9 @@ void race(benchmark::State& state, const std::string& name, const Workload& work
   state.counters["GB/s"] = race.op_speed();
   state.counters["copy_GB/s"] = race.copy_speed();
   state.counters["of_copy"] = ratio;
-  if (workload.has_target)
+  if (workload.has_target) {
     verdicts.add(ratio >= (device.is_cuda() ? kGpuTarget : kCpuTarget), name);
+  }
 }
 
 void tiny_add(benchmark::State& state, Verdicts& verdicts) {
@@ -96,8 +97,9 @@ int main(int argc, char** argv) try {
   benchmark::RunSpecifiedBenchmarks();
   std::cerr << "Targets: " << verdicts.met << " met, " << verdicts.missed.size() << " missed\n";
   for (const std::string& name : verdicts.missed) std::cerr << "  missed: " << name << '\n';
-  if (opforge::cuda_device_count() == 0)
+  if (opforge::cuda_device_count() == 0) {
     std::cerr << "There is no GPU, so CUDA was not measured.\n";
+  }
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -19,8 +19,9 @@ std::string nested(const std::vector<float>& values, const Shape& shape, size_t 
     return digits;
   }
   std::string result;
-  for (int64_t i = 0; i < shape[axis]; ++i)
+  for (int64_t i = 0; i < shape[axis]; ++i) {
     result += text(i > 0 ? " " : "", nested(values, shape, axis + 1, next));
+  }
   return text("[", result, "]");
 }
 
@@ -90,8 +91,9 @@ void tour_all() {
   } catch (const DeviceError& absent) {
     std::printf("\n== %s\n", absent.what());
   }
-  for (int index = 0; index < cuda_device_count(); ++index)
+  for (int index = 0; index < cuda_device_count(); ++index) {
     tour(text(Device::cuda(index)), Device::cuda(index));
+  }
 }
 
 }  // namespace

@@ -89,8 +89,9 @@ Race::Race(const Workload& workload, const Shape& shape, DType dtype, Device dev
       outputs_(call_.run()) {
   const Op& op = find_op(call_.op);
   for (size_t i = 0; i < op.inputs.size(); ++i) {
-    for (const Tensor& input : call_.inputs[i])
+    for (const Tensor& input : call_.inputs[i]) {
       bytes_ += op.inputs[i].shape_only ? 0 : input.nbytes();
+    }
   }
   for (const std::vector<Tensor>& output : outputs_) bytes_ += output[0].nbytes();
   const Tensor size = Tensor::shape_only({bytes_ / 2}, uint8, device);

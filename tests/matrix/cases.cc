@@ -33,8 +33,9 @@ Attr read_attr(const YAML::Node& node, const AttrSpec& spec) {
   if (node["dtype"]) return read_dtype(node["dtype"]);
   if (node["word"]) return *std::find(spec.words.begin(), spec.words.end(), node["word"].Scalar());
   Pairs pairs;
-  for (const YAML::Node& pair : node["pairs"])
+  for (const YAML::Node& pair : node["pairs"]) {
     pairs.push_back({pair[0].as<int64_t>(), pair[1].as<int64_t>()});
+  }
   return pairs;
 }
 
@@ -52,8 +53,9 @@ Case read_case(const YAML::Node& node, const Op& op, const char* blob) {
                         blob + t["at"].as<size_t>()});
     }
   }
-  for (size_t i = 0; i < op.attrs.size(); ++i)
+  for (size_t i = 0; i < op.attrs.size(); ++i) {
     result.attrs.push_back(read_attr(node["attrs"][i], op.attrs[i]));
+  }
   for (const YAML::Node& list : node["outputs"]) {
     std::vector<OutputData> outputs;
     for (const YAML::Node& t : list) {
@@ -78,8 +80,9 @@ const std::vector<Case>& cases_of(const Op& op, const std::string& dtype) {
   std::ifstream file(stem + ".bin", std::ios::binary);
   if (!file) throw std::runtime_error("cannot read " + stem + ".bin");
   blob = (std::ostringstream() << file.rdbuf()).str();
-  for (const YAML::Node& node : YAML::LoadFile(stem + ".yaml"))
+  for (const YAML::Node& node : YAML::LoadFile(stem + ".yaml")) {
     cases.push_back(read_case(node, op, blob.data()));
+  }
   loaded = stem;
   return cases;
 }

@@ -49,8 +49,9 @@ class Codes {
 };
 
 Ints coordinates(int64_t index, Shape shape) {
-  for (size_t axis = shape.size(); axis-- > 0;)
+  for (size_t axis = shape.size(); axis-- > 0;) {
     index /= std::exchange(shape[axis], index % shape[axis]);
+  }
   return shape;
 }
 
@@ -58,8 +59,9 @@ Ints coordinates(int64_t index, Shape shape) {
 
 std::string first_wrong_element(const std::string& bytes, const OutputData& expected) {
   const int64_t count = element_count(expected.shape);
-  if (expected.low == expected.high && bytes == std::string_view(expected.low, bytes.size()))
+  if (expected.low == expected.high && bytes == std::string_view(expected.low, bytes.size())) {
     return {};
+  }
   const Codes codes(expected.dtype);
   return with_width(expected.dtype, [&](auto width) -> std::string {
     const auto at = [width](const char* data, int64_t index) {

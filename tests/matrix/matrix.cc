@@ -68,16 +68,19 @@ void PrintTo(const Row& row, std::ostream* out) {  // NOLINT(readability-identif
 TEST_P(Matrix, Row) {
   const Row& row = GetParam();
   Report::begin(row);
-  if (const std::string reason = select_backend(row.backend); !reason.empty())
+  if (const std::string reason = select_backend(row.backend); !reason.empty()) {
     GTEST_SKIP() << reason;
+  }
   int ran = 0;
   for (const Case& test : cases_of(*row.op, row.dtype)) {
-    if (std::find(test.layouts.begin(), test.layouts.end(), row.layout) == test.layouts.end())
+    if (std::find(test.layouts.begin(), test.layouts.end(), row.layout) == test.layouts.end()) {
       continue;
+    }
     ++ran;
     const std::string fault = check(row, test);
-    if (!fault.empty())
+    if (!fault.empty()) {
       FAIL() << testing::PrintToString(row) << "\n  case: " << test.name << "\n  " << fault;
+    }
   }
   EXPECT_GT(ran, 0) << testing::PrintToString(row) << " has no cases";
 }

@@ -59,8 +59,9 @@ void Report::OnTestProgramEnd(const testing::UnitTest& tests) {
     print_line(line.op, line.dtype,
                [&](const char* backend) { return cell(line.backends[backend]); });
   }
-  for (const auto& [backend, reason] : skip_reasons_)
+  for (const auto& [backend, reason] : skip_reasons_) {
     std::cout << backend << " was skipped: " << reason << '\n';
+  }
   std::cout << "matrix: " << tests.successful_test_count() << " passed, "
             << tests.failed_test_count() << " failed, " << tests.skipped_test_count() << " skipped"
             << std::endl;

@@ -102,18 +102,21 @@ void expect_sums(Path path, const Shape& shape) {
 }
 
 TEST(CudaReduce, RowsOfAnyLengthAndAlignment) {
-  for (const Shape& shape : {Shape{600, 3, 1}, Shape{9, 1029, 1}, Shape{2, 40001, 1}})
+  for (const Shape& shape : {Shape{600, 3, 1}, Shape{9, 1029, 1}, Shape{2, 40001, 1}}) {
     expect_sums(Path::kRows, shape);
+  }
 }
 
 TEST(CudaReduce, ColumnsOfWholePacks) {
-  for (const Shape& shape : {Shape{1, 3001, 16}, Shape{2, 70, 264}, Shape{1, 2, 4104}})
+  for (const Shape& shape : {Shape{1, 3001, 16}, Shape{2, 70, 264}, Shape{1, 2, 4104}}) {
     expect_sums(Path::kColumns, shape);
+  }
 }
 
 TEST(CudaReduce, TheGeneralKernelTakesRowsAndColumns) {
-  for (const Shape& shape : {Shape{2, 5001, 1}, Shape{130, 5, 1}, Shape{3, 301, 7}})
+  for (const Shape& shape : {Shape{2, 5001, 1}, Shape{130, 5, 1}, Shape{3, 301, 7}}) {
     expect_sums(Path::kGeneral, shape);
+  }
 }
 
 }  // namespace

@@ -142,10 +142,12 @@ TEST(CudaReduce, GridsCoverTheElementsWithinCudasLimits) {
     for (const int64_t length :
          {int64_t{1}, int64_t{5}, int64_t{4099}, (int64_t{1} << 34) / outer}) {
       expect_valid_geometry(Path::kRows, outer, length, 1);
-      for (const int64_t inner : {1, 3, 5000})
+      for (const int64_t inner : {1, 3, 5000}) {
         expect_valid_geometry(Path::kGeneral, outer, length, inner);
-      for (const int64_t inner : {8, 4104})
+      }
+      for (const int64_t inner : {8, 4104}) {
         expect_valid_geometry(Path::kColumns, outer, length, inner);
+      }
     }
   }
 }

@@ -212,6 +212,8 @@ TEST_P(Ops, GradientsTakeTheirInputsShapesAndDTypes) {
   const auto [of_float, of_integer] = add_backward(row({1}), row({1}, int32), row({4}));
   expect_tensor(of_float, float32, {1}, {4});
   EXPECT_FALSE(of_integer.defined());
+  add_backward_into(of_float, of_integer, row({1}), row({1}, int32), row({5}));
+  expect_tensor(of_float, float32, {1}, {5});
 }
 
 }  // namespace

@@ -20,8 +20,9 @@ class Threads : public testing::Test {
 // Its sum cancels almost wholly, so any change in the order of the additions shows.
 Tensor cancelling(const Shape& shape) {
   std::vector<float> values(element_count(shape));
-  for (size_t i = 0; i < values.size(); ++i)
+  for (size_t i = 0; i < values.size(); ++i) {
     values[i] = static_cast<float>(1.1 * (static_cast<double>(i) - 655360.5));
+  }
   return from_values(values, shape);
 }
 
@@ -59,8 +60,9 @@ TEST_F(Threads, ManyMayCallOpsAtOnce) {
   std::vector<std::jthread> callers(4);
   for (std::jthread& caller : callers) {
     caller = std::jthread([&] {
-      for (int i = 0; i < 20; ++i)
+      for (int i = 0; i < 20; ++i) {
         EXPECT_EQ(values_of(sum(add(ones, ones), 0, float32)), Values{200000});
+      }
     });
   }
 }

@@ -239,8 +239,9 @@ template <class Visit>
 OPFORGE_INLINE auto visit_element(const void* data, int64_t index, Repr repr,
                                   const FloatFormat& format, Visit visit) {
   if (repr >= Repr::kFloat16) {
-    if (repr == Repr::kNarrow8)
+    if (repr == Repr::kNarrow8) {
       return visit(decode(static_cast<const uint8_t*>(data)[index], format));
+    }
     const uint16_t code = static_cast<const uint16_t*>(data)[index];
     if (repr == Repr::kNarrow16) return visit(decode(code, format));
     return visit(repr == Repr::kFloat16 ? decode(Float16{code}) : decode(Bfloat16{code}));

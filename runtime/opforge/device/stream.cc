@@ -66,8 +66,9 @@ double Event::seconds_since(const Event& start) const {
   if (start.device_ != device_) {
     fail<ValueError>("cannot time from an event on ", start.device_, " to one on ", device_);
   }
-  if (!device_.is_cuda())
+  if (!device_.is_cuda()) {
     return std::chrono::duration<double>(host_time_ - start.host_time_).count();
+  }
   start.synchronize();
   synchronize();
   return Gpu::get(device_.index).seconds_between(start.handle_.get(), handle_.get());

@@ -89,16 +89,18 @@ void bind_inputs(Call& call, bool needs_data) {
   const TensorSpec* spec = call.op.inputs.data();
   bool has_device = false;
   for (const Input input : call.inputs) {
-    if (input.size() != 1 && !spec->list)
+    if (input.size() != 1 && !spec->list) {
       fail<TypeError>(spec->name, " must be one tensor, not ", input.size());
+    }
     DType& type = call.types[spec->type];
     for (const Tensor& tensor : input) {
       if (!std::exchange(has_device, true)) call.device = tensor.device();
       const bool usable =
           tensor.has_data() || (tensor.defined() && (!needs_data || spec->shape_only));
       if (!usable || tensor.device() != call.device) refuse_input(call, *spec, tensor);
-      if (type != tensor.dtype())
+      if (type != tensor.dtype()) {
         type = type.defined() ? result_type(type, tensor.dtype()) : tensor.dtype();
+      }
     }
     ++spec;
   }
@@ -165,8 +167,9 @@ bool bind_plain_map(Call& call, const Output& output) {
   for (const Input& input : call.inputs) {
     if (input.size() != 1) return false;
     const Tensor& in = input[0];
-    if (!in.is_contiguous() || in.device() != Device::cpu() || in.shape() != out.shape())
+    if (!in.is_contiguous() || in.device() != Device::cpu() || in.shape() != out.shape()) {
       return false;
+    }
     const auto first = reinterpret_cast<intptr_t>(in.data());
     const intptr_t last = first + in.nbytes();
     if (last > begin && first < end && (first != begin || last != end)) return false;

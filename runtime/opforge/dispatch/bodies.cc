@@ -58,8 +58,9 @@ Tensor lined_up(const Tensor& tensor, const Shape& shape) {
 int64_t count(const Shape& elements, const std::optional<Ints>& axes) {
   const uint32_t mask = axes ? axis_mask(*axes, elements.size()) : ~0U;
   int64_t result = 1;
-  for (size_t axis = 0; axis < elements.size(); ++axis)
+  for (size_t axis = 0; axis < elements.size(); ++axis) {
     result *= (mask >> axis & 1) != 0 ? elements[axis] : 1;
+  }
   return result;
 }
 
@@ -68,8 +69,10 @@ const Tensor* unless_summed(const Tensor& gradient, const Shape& elements) {
 }
 
 bool needs_elements(std::span<Tensor> gradients) {
-  if (std::any_of(gradients.begin(), gradients.end(), [](const Tensor& t) { return t.size() > 0; }))
+  if (std::any_of(gradients.begin(), gradients.end(),
+                  [](const Tensor& t) { return t.size() > 0; })) {
     return true;
+  }
   for (Tensor& gradient : gradients) {
     if (gradient.defined()) give_memory(gradient);
   }

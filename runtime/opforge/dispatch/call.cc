@@ -40,8 +40,9 @@ std::optional<Ints> shared_order(const Call& call, const Shape& shape) {
 
 Tensor new_output(const Call& call, const TensorSpec& spec, size_t item, const Shape& shape) {
   const DType dtype = output_dtype(call, spec, item);
-  if (!dtype.defined() || call.op.family == Family::kMove)
+  if (!dtype.defined() || call.op.family == Family::kMove) {
     return describe_output(call, spec, item, shape);
+  }
   const auto order = call.op.family == Family::kMap ? shared_order(call, shape) : std::nullopt;
   return order ? allocate(shape, dtype, call.device, *order) : allocate(shape, dtype, call.device);
 }
@@ -49,8 +50,9 @@ Tensor new_output(const Call& call, const TensorSpec& spec, size_t item, const S
 void check_given(const Call& call, const TensorSpec& spec, size_t item, const Shape& shape,
                  const Tensor& given) {
   const DType dtype = output_dtype(call, spec, item);
-  if (!given.has_data())
+  if (!given.has_data()) {
     fail<ValueError>("the output ", spec.name, " has no memory: it is ", given);
+  }
   if (given.dtype() != dtype) {
     fail<TypeError>("the output ", spec.name, " must be ", dtype, ", not ", given.dtype());
   }
@@ -88,10 +90,12 @@ bool writes_directly(const Call& call, const TensorSpec& spec, std::span<const S
                      const Output& output) {
   if (!output.is_given) {
     const bool skipped = output.tensor == nullptr && output.list == nullptr;
-    if (skipped && spec.gradient_of < 0)
+    if (skipped && spec.gradient_of < 0) {
       fail<TypeError>("the output ", spec.name, " cannot be skipped");
-    if (spec.list && output.tensor != nullptr)
+    }
+    if (spec.list && output.tensor != nullptr) {
       fail<TypeError>("the output ", spec.name, " is a list");
+    }
     return false;
   }
   if (output.given.size() != shapes.size()) {
@@ -100,6 +104,7 @@ bool writes_directly(const Call& call, const TensorSpec& spec, std::span<const S
   }
   bool direct = true;
   for (size_t item = 0; item < shapes.size(); ++item) {
+    if (spec.gradient_of >= 0 && !output.given[item].defined()) continue;  // Not wanted.
     check_given(call, spec, item, shapes[item], output.given[item]);
     direct = direct && !clobbers_input(call, output.given[item]);
   }
@@ -135,13 +140,14 @@ class Staged {
     entries_.reserve(call.op.outputs.size());  // Keeps the spans returned earlier valid.
     Entry& entry = entries_.emplace_back(output);
     entry.tensors.reserve(shapes.size());
-    const bool wanted = output.is_given || output.tensor != nullptr || output.list != nullptr;
+    const bool is_fresh = output.tensor != nullptr || output.list != nullptr;
     for (size_t item = 0; item < shapes.size(); ++item) {
-      const TensorSpec& spec = call.op.outputs[index];
-      if (output.is_given) {  // With memory of its own, or a move might return a view of its input.
-        entry.tensors.push_back(allocate(shapes[item], output.given[item].dtype(), call.device));
-      } else {
-        entry.tensors.push_back(wanted ? new_output(call, spec, item, shapes[item]) : Tensor());
+      Tensor& tensor = entry.tensors.emplace_back();
+      if (is_fresh) {
+        tensor = new_output(call, call.op.outputs[index], item, shapes[item]);
+      } else if (output.is_given && output.given[item].defined()) {
+        // With memory of its own, or a move might return a view of its input.
+        tensor = allocate(shapes[item], output.given[item].dtype(), call.device);
       }
     }
     return {entry.tensors.data(), entry.tensors.size()};
@@ -149,8 +155,9 @@ class Staged {
 
   void deliver() {
     for (auto& [output, tensors] : entries_) {
-      for (size_t item = 0; item < output.given.size(); ++item)
-        kernels::copy(output.given[item], tensors[item]);
+      for (size_t item = 0; item < output.given.size(); ++item) {
+        if (tensors[item].defined()) kernels::copy(output.given[item], tensors[item]);
+      }
       if (output.tensor != nullptr) *output.tensor = std::move(tensors[0]);
       if (output.list != nullptr) {
         output.list->assign(std::move_iterator(tensors.begin()), std::move_iterator(tensors.end()));
@@ -187,7 +194,9 @@ __attribute__((noinline)) void run_any(Call& call, std::span<const Output> outpu
     targets.push_back(direct ? as_targets(output) : staged.add(call, k, shapes[k], output));
   }
   for (const Output& output : outputs) {
-    for (const Tensor& given : output.given) given.storage()->mark_written();
+    for (const Tensor& given : output.given) {
+      if (given.has_data()) given.storage()->mark_written();
+    }
     if (call.device.is_cuda()) record_use(output.given);
   }
   if (call.device.is_cuda()) {
@@ -214,8 +223,9 @@ void call(const Op& op, std::span<const Input> inputs, std::span<const Attr> att
           std::span<const Output> outputs) {
   Call checked(op, inputs, attrs);
   blaming(op, [&] {
-    if (outputs.size() != op.outputs.size())
+    if (outputs.size() != op.outputs.size()) {
       fail<TypeError>("has ", op.outputs.size(), " outputs, not ", outputs.size());
+    }
     if (!bind_plain_map(checked, outputs[0])) return run_any(checked, outputs);
     const std::span<Tensor> targets = as_targets(outputs[0]);
     targets[0].storage()->mark_written();

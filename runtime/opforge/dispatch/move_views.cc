@@ -115,8 +115,9 @@ Plan broadcast_to(const Plan& x, const Ints& shape) {
 Plan permute(const Plan& x, const Ints& axes) {
   const auto adjoint = [axes](const Tensor& gradient, Node& source) {
     Ints inverse = axes;
-    for (int64_t i = 0; i < std::ssize(axes); ++i)
+    for (int64_t i = 0; i < std::ssize(axes); ++i) {
       inverse[normalize_axis(axes[i], axes.size())] = i;
+    }
     source.pull_back(views::permute(gradient, inverse));
   };
   return view(
@@ -131,8 +132,9 @@ Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start,
   };
   const auto adjoint = [forward](const Tensor& gradient, Node& source) {
     // Adding in place keeps many slices of one input linear in its size.
-    if (const Tensor* totals = source.gradient_totals())
+    if (const Tensor* totals = source.gradient_totals()) {
       return kernels::accumulate(forward(*totals), gradient);
+    }
     const Tensor totals = zero_totals(source.spec().shape(), gradient);
     kernels::copy(forward(totals), gradient);
     source.pull_back(totals);

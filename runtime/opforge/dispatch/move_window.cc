@@ -38,8 +38,9 @@ Stretch stretch_from(int64_t begin, int64_t end, int64_t start, int64_t size, Ed
   const int64_t first = source_coordinate(edge, start + begin, size);
   if (edge == Edge::kEdge || size == 1) return {begin, end, first, 0};
   const int64_t next = source_coordinate(edge, start + begin + 1, size);
-  if (next != first + 1 && (next != first - 1 || edge == Edge::kWrap))
+  if (next != first + 1 && (next != first - 1 || edge == Edge::kWrap)) {
     return {begin, begin + 1, first, 1};
+  }
   const int64_t room = next > first ? size - first : first + 1;
   return {begin, std::min(end, begin + room), first, next - first};
 }
@@ -93,8 +94,9 @@ class WindowNode final : public Node {
 
   void pull_back(const Tensor& gradient) override {
     const Shape& shape = source_.shape();
-    if (edge_ == Edge::kConstant || gradient.size() == 0)
+    if (edge_ == Edge::kConstant || gradient.size() == 0) {
       return source_.node().pull_back(cropped(gradient));
+    }
     Tensor totals = converted(gradient, compute_type(gradient.dtype()));
     for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
       if (start_[axis] != 0 || totals.shape()[axis] != shape[axis]) {

@@ -29,8 +29,9 @@ void check_divisor(Int a, Int b) {
 }
 
 void check_length(Int length) {
-  if (known(length) > kLongestList)
+  if (known(length) > kLongestList) {
     fail<ValueError>("a list of ", length, " items is too long; the limit is ", kLongestList);
+  }
 }
 
 Int fold(const Ints& list, Int total, Int (*function)(Int, Int)) {
@@ -217,8 +218,9 @@ void backward_rule(const Call& call, const Op& forward, OutputShapes& shapes) {
     for (size_t i = forward.inputs.size(); i < call.inputs.size(); ++i) {
       const bool is_saved_output =
           std::string_view(call.op.inputs[i].name) == forward.outputs[k].name;
-      if (is_saved_output || i == first_gradient + k)
+      if (is_saved_output || i == first_gradient + k) {
         check_gradient(call.op.inputs[i], call.inputs[i], forward_shapes[k]);
+      }
     }
   }
   const auto is_float = [&](const TensorSpec& spec) { return call.types[spec.type].is_float(); };

@@ -29,8 +29,9 @@ void send(const Tensor& to, const Tensor& from) {
 }
 
 void check_copy(const Tensor& to, const Tensor& from) {
-  if (!to.has_data() || !from.has_data())
+  if (!to.has_data() || !from.has_data()) {
     fail<ValueError>("copy: ", to.has_data() ? from : to, " has no elements");
+  }
   if (!broadcasts_to(from.shape(), to.shape())) {
     fail<ValueError>("copy: cannot broadcast ", from.shape(), " to ", to.shape());
   }
@@ -50,8 +51,9 @@ void copy_into(const Tensor& to, const Tensor& from) {
   for (const Tensor* tensor : {&to, &from}) {
     if (tensor->device().is_cuda()) tensor->storage()->record_use();
   }
-  if (to.device() == from.device())
+  if (to.device() == from.device()) {
     return kernels::copy(to, may_overlap(to, from) ? dense_copy(from) : from);
+  }
   const bool alike = to.is_contiguous() && to.dtype() == from.dtype() && to.size() == from.size();
   const Tensor landing = alike ? to : allocate(from.shape(), from.dtype(), to.device());
   send(landing, to_contiguous(from));

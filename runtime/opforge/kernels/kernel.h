@@ -66,8 +66,9 @@ struct BoundKernel {
     uint64_t key = 0;
     for (const DType type : key_types) key = key << 4 | variant_key({type.info()->compute});
     while (table.variants[variant].key != key) {
-      if (++variant == std::ssize(table.variants))
+      if (++variant == std::ssize(table.variants)) {
         fail<TypeError>("there is no kernel for ", comma_separated(key_types));
+      }
     }
   }
 

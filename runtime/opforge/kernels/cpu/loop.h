@@ -85,8 +85,9 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   OPFORGE_INLINE static void granule(const F& functor, const Granule<X>&... in,
                                      Granule<Y>&&... out) {
     OPFORGE_INDEPENDENT
-    for (size_t i = 0; i < kGranule; ++i)
+    for (size_t i = 0; i < kGranule; ++i) {
       element(functor, i, in.template get<In>(i)..., out..., Out{}...);
+    }
     (out.flush(), ...);
   }
 

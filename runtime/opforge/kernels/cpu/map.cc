@@ -43,8 +43,9 @@ __attribute__((always_inline)) inline void run_tail(const MapJob& job, const Cho
   }
   for (size_t k = 0; k < job.sinks.size(); ++k) operand[k] = copy + k;
   loop(operands, kGranule);
-  for (const Tensor* sink : job.sinks)
+  for (const Tensor* sink : job.sinks) {
     std::memcpy(address(*sink, begin), copy++, count * sink->dtype().bytes());
+  }
 }
 
 void run_arrays(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_t end,
@@ -70,9 +71,10 @@ void run_staged(const MapJob& job, const ChosenLoop& loop, Traffic traffic, int6
   Stages<Writer> writers;
   for (size_t k = 0; k < job.sinks.size(); ++k) {
     const Tensor* sink = job.sinks[k];
-    if (sink != nullptr)
+    if (sink != nullptr) {
       writers.emplace_back(*sink, loop.type(readers.size() + k, sink->dtype()), elements, axes,
                            traffic);
+    }
   }
   Buffer dropped;
   void* operands[kMaxOperands];
@@ -133,11 +135,13 @@ void run(const MapJob& job) {
   const ChosenLoop loop(*job.kernel, job.sources, job.sinks, isa);
   const bool plain = are_plain_arrays(job, loop);
   if (plain && tiny) return run_tail(job, loop, 0, job.leader.size());
-  if (plain && job.leader.size() <= kBlock)
+  if (plain && job.leader.size() <= kBlock) {
     return run_arrays(job, loop, 0, job.leader.size(), false);
+  }
   share_out(job, [&](Traffic traffic, int64_t begin, int64_t end) {
-    if (plain && traffic != Traffic::kStream)
+    if (plain && traffic != Traffic::kStream) {
       return run_arrays(job, loop, begin, end, traffic == Traffic::kPrefetch);
+    }
     run_staged(job, loop, traffic, begin, end);
   });
 }

@@ -61,8 +61,9 @@ void write_output(void* out, int64_t count, int64_t unit_bytes, MakeProducer mak
                    const int64_t units = std::min(chunk, count - at);
                    char* to = static_cast<char*>(out) + at * unit_bytes;
                    producer.produce(traffic == Traffic::kStream ? staged.bytes : to, units);
-                   if (traffic == Traffic::kStream)
+                   if (traffic == Traffic::kStream) {
                      routines().stream(to, staged.bytes, units * unit_bytes);
+                   }
                  }
                  finish_traffic(traffic);
                });
@@ -260,8 +261,9 @@ class InterleaveProducer {
 
   static bool suits(const JoinJob& job) {
     const int64_t word = job.inputs[0].run_bytes;
-    if (word > 8 || !std::has_single_bit<uint64_t>(word) || job.row_bytes > kLongestRow)
+    if (word > 8 || !std::has_single_bit<uint64_t>(word) || job.row_bytes > kLongestRow) {
       return false;
+    }
     const auto aligned = [&](const void* data) {
       return reinterpret_cast<uintptr_t>(data) % word == 0;
     };
@@ -283,8 +285,9 @@ class InterleaveProducer {
     const int64_t row_bytes = word_ * std::ssize(inputs_);
     for (const int64_t end = row_ + rows; row_ < end;) {
       const int64_t part = std::min(step_, end - row_);
-      for (const void* input : inputs_)
+      for (const void* input : inputs_) {
         prefetch_.input(static_cast<const char*>(input) + row_ * word_, part * word_);
+      }
       prefetch_.output(to, part * row_bytes);
       loop_(to, inputs_.data(), inputs_.size(), row_, part);
       to += part * row_bytes;

@@ -63,8 +63,9 @@ class Reducer {
     loop_prefetches_ =
         loop_ && traffic != Traffic::kCached &&
         std::all_of(readers_.begin(), readers_.end(), std::mem_fn(&Reader::is_direct));
-    for (Reader& reader : readers_)
+    for (Reader& reader : readers_) {
       reader.set_traffic(loop_prefetches_ ? Traffic::kCached : traffic);
+    }
   }
 
   // Whole rows of at most kBlock elements, as many at a time as a block holds.

@@ -131,8 +131,9 @@ class ChosenLoop {
       : loop_(&kernel.kernel.loops[static_cast<int>(isa)][kernel.variant]),
         types_(kernel.types()),
         constants_(kernel.constants) {
-    if (sources.empty() || sources[0].tensor->dtype().is_narrow())
+    if (sources.empty() || sources[0].tensor->dtype().is_narrow()) {
       prefer_direct(kernel, sources, sinks);
+    }
   }
 
   Repr repr(size_t operand) const { return types_[operand]; }

@@ -68,8 +68,9 @@ OPFORGE_INLINE Pack<T, V> fetch(const Operand& in, int64_t first) {
     auto rest = static_cast<int32_t>(first);
     left = static_cast<int>(least<int64_t>(indexer.size[0].value - indexer.size[0].split(rest), V));
     row = data + indexer.offset(static_cast<int32_t>(first));
-    if (left < V)
+    if (left < V) {
       next_row = data + indexer.offset(static_cast<int32_t>(first + left)) - left * step;
+    }
   }
   if (step == 1 && left == V && aligned(row, sizeof(T) * V)) return load_pack<V>(row);
   Pack<T, V> pack;

@@ -36,8 +36,9 @@ __global__ void __launch_bounds__(kMapThreads)
     staged[u] = load_pack<V>(source.in[input] + begin + pack * V);
   }
   OPFORGE_UNROLL
-  for (int u = 0; u < kStagedPacks; ++u)
+  for (int u = 0; u < kStagedPacks; ++u) {
     reinterpret_cast<Pack<W, V>*>(tile)[u * kMapThreads + thread] = staged[u];
+  }
   __syncthreads();
   const int end = inputs * pitch;
   for (int slot = thread; slot < slots; slot += kMapThreads) {

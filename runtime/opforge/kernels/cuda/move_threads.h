@@ -98,8 +98,9 @@ struct Joined {
     const int32_t column = width.split(i);
     int k = 0;
     OPFORGE_NO_UNROLL
-    for (int left = inputs; left > 1; left -= left / 2)
+    for (int left = inputs; left > 1; left -= left / 2) {
       k += column >= begin[k + left / 2] ? left / 2 : 0;
+    }
     return {in[k] + i * (begin[k + 1] - begin[k]), column - begin[k], begin[k + 1] - column};
   }
 
@@ -130,8 +131,9 @@ struct GatherElements {
     const int32_t first = static_cast<int32_t>(block) * kTile + thread;
     W values[kEach];
     OPFORGE_UNROLL
-    for (int u = 0; u < kEach; ++u)
+    for (int u = 0; u < kEach; ++u) {
       values[u] = element_of(source, least(first + u * kMapThreads, count - 1));
+    }
     OPFORGE_UNROLL
     for (int u = 0; u < kEach; ++u) {
       if (first + u * kMapThreads < count) out[first + u * kMapThreads] = values[u];

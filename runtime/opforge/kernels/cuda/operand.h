@@ -78,7 +78,7 @@ struct Operand {
 
 template <int N, class T = Operand>
 struct Operands {
-  T at[N > 0 ? N : 1];
+  T at[N + int{N == 0}];  // C++ has no empty arrays.
 };
 
 // These switch over every dtype, so a kernel holds one copy of them, not one for each use.
@@ -123,8 +123,9 @@ OPFORGE_INLINE T load(const Operand& in, int64_t offset) {
 
 template <class T>
 OPFORGE_INLINE void store(const Operand& out, int64_t offset, T value) {
-  if (out.repr != repr_of<T>())
+  if (out.repr != repr_of<T>()) {
     return store_converted(out.data, offset, out.repr, out.format, value);
+  }
   static_cast<Stored<T>*>(out.data)[offset] = value;
 }
 

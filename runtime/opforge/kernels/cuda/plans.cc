@@ -75,8 +75,9 @@ int plan_map(const MapJob& job, MapPlan& plan) {
   const Ints axes = memory_order(job.leader, elements.size());
   plan.count = job.leader.size();
   Operand* operand = plan.operands;
-  for (const Source& in : job.sources)
+  for (const Source& in : job.sources) {
     *operand++ = make_operand(in, walk(*in.tensor, elements, axes));
+  }
   for (const Tensor* out : job.sinks) {
     *operand++ =
         out != nullptr ? make_operand(source(*out), walk(*out, elements, axes)) : Operand();

@@ -161,8 +161,9 @@ __global__ void __launch_bounds__(kReduceThreads)
     for (int u = 0; u < kReduceUnroll; ++u) {
       if (row + u * lanes >= rows) break;
       OPFORGE_UNROLL
-      for (int j = 0; j < V; ++j)
+      for (int j = 0; j < V; ++j) {
         totals[j] = combine(C, totals[j], direct_value(functor, x[u].get(j)));
+      }
     }
   }
   __shared__ T shared[V][kReduceThreads];

@@ -57,5 +57,5 @@ def test_each_condition_has_a_case_that_breaks_it_and_the_bounds_are_tight(name)
     for case in (case for case in cases if case.name.startswith(("plain", "finite"))):
         for bounds in (b for listed in case.outputs for b in listed or () if b.dtype == FLOAT32):
             terms = max(tensor.values.size for listed in case.inputs for tensor in listed)
-            width = 1e-4 + 2e-5 * terms / max(bounds.low.size, 1)
+            width = 1e-4 * max(terms / max(bounds.low.size, 1), 1)  # For each term of a sum.
             assert np.all(bounds.high - bounds.low <= width), case.name

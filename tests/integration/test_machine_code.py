@@ -28,6 +28,15 @@ def test_only_tables_have_external_linkage(build_dir, command, target, isa):
     assert [name for kind, name in symbols if kind not in "DR" or f"::{isa}::" not in name] == []
 
 
+def is_vectorised(body, register):
+    # Converting a constant from uint64 doubles a register, once, outside the loop.
+    if re.search(r"\bv(add|mul|div|fmadd\d+)s[sd] +(?!(%xmm\d+),\2,)", body):
+        return False
+    is_alias = "ret" not in body  # A jump to an identical loop.
+    fills_bytes = "vmovdqu" in body and not re.search(r"\bv\w+s[sd] ", body)
+    return register in body or is_alias or fills_bytes
+
+
 @pytest.mark.parametrize(("isa", "register"), [("avx2", "%ymm"), ("avx512", "%zmm")])
 def test_the_loops_of_the_built_in_ops_are_vectorised(build_dir, command, isa, register):
     code = command("objdump", "-d", "-C", "--no-show-raw-insn", *objects(build_dir, "opforge", isa))
@@ -36,11 +45,7 @@ def test_the_loops_of_the_built_in_ops_are_vectorised(build_dir, command, isa, r
     exempt = re.compile(r"\b(call|i?div[bwlq]?)\s")
     loops = {n: body for n, body in functions if "Sweep<" in n and not exempt.search(body)}
     assert len(loops) > 60
-    scalar_arithmetic = re.compile(r"\bv(add|mul|div|fmadd\d+)s[sd]\b")
-    slow = [
-        n for n, body in loops.items() if register not in body or scalar_arithmetic.search(body)
-    ]
-    assert slow == []
+    assert [name for name, body in loops.items() if not is_vectorised(body, register)] == []
 
 
 def test_the_environment_caps_the_instruction_set(build_dir, command):

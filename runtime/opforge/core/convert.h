@@ -99,6 +99,9 @@ template <class To, class From>
 OPFORGE_INLINE To convert(From value) {
   if constexpr (std::is_same_v<To, bool>) {
     return value != From{};
+  } else if constexpr (std::is_same_v<From, bool> && kIsFloat<To>) {
+    // By mask: g++ 12 does not vectorise the plain conversion.
+    return opforge::bit_cast<To>(bits(To{1}) & -static_cast<BitsOf<To>>(value));
   } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
     const auto low = static_cast<From>(lowest<To>());
     const To half_range = highest<To>() / 2 + 1;

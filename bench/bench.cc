@@ -1,4 +1,4 @@
-// ./dev bench: each op beside a plain copy, on tensors far larger than any cache, and the cost of a
+// Some ops beside a plain copy, on tensors far larger than any cache, and the cost of a
 // tiny call. It ends by listing the cases that miss their targets.
 #include <benchmark/benchmark.h>
 

@@ -1,0 +1,1 @@
+"""Times the catalogue's ops beside NumPy, PyTorch, torch.compile and a plain copy."""

@@ -18,7 +18,8 @@ from .tensors import aligned_bytes
 _LAPS = 7
 _FEWEST_LAPS = 3
 _LAP_SECONDS = 0.001  # At least, for each side.
-_CASE_SECONDS = 0.35  # A case that has taken this long runs no more than the fewest laps.
+_SHORT_SECONDS = 0.002
+_CASE_SECONDS = 0.3  # A case that has taken this long runs no more than the fewest laps.
 _HOPELESS = 3  # A peer that takes so many times the other's time is left out of the laps.
 _SURELY_SLOW_SECONDS = 0.2
 _BLAS_SPIN_SECONDS = 0.11
@@ -42,14 +43,15 @@ def time_in_turn(sides: Sequence[Side], device: str, *, has_blas: bool = False) 
         waits = has_blas and not name.endswith(" out")
         if waits:  # The last library's threads still spin.
             time.sleep(_BLAS_SPIN_SECONDS)
-        if count > 1 or waits:  # Wakes the threads, and fills the cache.
+        if waits or first[name] < _SHORT_SECONDS:  # Wakes the threads, and fills the cache.
             timers[name].timeit(1)
         return _seconds(timers[name], count, device)
 
     first = {name: _seconds(timer, 1, device) for name, timer in timers.items()}
-    for name in _hopeless(first):  # It may have been its memory's first touch.
-        if first[name] < _SURELY_SLOW_SECONDS:
-            first[name] = min(first[name], lap(name, 1))
+    suspects = _hopeless(first)
+    for name, seconds in first.items():  # That call may have been its memory's first touch.
+        if seconds < (_SURELY_SLOW_SECONDS if name in suspects else 4 * _SHORT_SECONDS):
+            first[name] = min(seconds, _seconds(timers[name], 1, device))
     hopeless = _hopeless(first)
     counts = {name: int(_LAP_SECONDS / first[name]) + 1 for name in timers if name not in hopeless}
     laps: list[dict[str, float]] = []

@@ -65,7 +65,7 @@ def timed_calls(op: Op, catalogue: Catalogue, dtype: DType, elements: int) -> It
 def _candidates(op: Op, elements: int) -> Iterator[Call]:
     """A sample is made to test edges: it has a few long rows, or attributes of a fixed size."""
     calls = list(calls_of_size(op, elements))
-    if op.samples and calls[0].size >= elements // 2 > 4 * _ROW:
+    if op.samples and any(call.size >= elements // 2 > 4 * _ROW for call in calls):
         for short in calls_of_size(op, 4 * _ROW):
             yield from _if_sized(op, _with_more_rows(short, elements), elements)
     for call in (call for call in calls if call.size < elements // 2):

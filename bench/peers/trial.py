@@ -92,8 +92,12 @@ class Trial:
     def check_peers(self) -> None:
         """That every form computes the op. One that sums in 16 bits only has to run."""
         self.expected = [to_torch(x).clone() for x in leaves(self.expected)]
+        # NumPy's running sum of millions of floats drifts. Its form is checked at smaller sizes.
+        drifts = traits.family(self.case) == "scan" and self.case.size == "memory"
+        excused = {"numpy"} if self.sums_narrowly or drifts else set()
+        excused |= {"torch", "compile"} if self.sums_narrowly and self.case.backward else set()
         for name in self.sides:
-            if self.sums_narrowly and (name.startswith("numpy") or self.case.backward):
+            if name.split()[0] in excused:
                 self.sides[name].run()
             elif name.endswith(" out"):
                 self._check_preallocated(name)

@@ -13,9 +13,13 @@ target_sources(opforge PRIVATE
   opforge/device/memory.cc
   opforge/device/stream.cc
   opforge/device/threads.cc
+  opforge/kernels/cpu/chain.cc
+  opforge/kernels/cpu/cursor.cc
   opforge/kernels/cpu/index.cc
   opforge/kernels/cpu/map.cc
+  opforge/kernels/cpu/mapper.cc
   opforge/kernels/cpu/move.cc
+  opforge/kernels/cpu/panel.cc
   opforge/kernels/cpu/reduce.cc
   opforge/kernels/cpu/scan.cc
   opforge/kernels/cpu/staging.cc
@@ -52,7 +56,7 @@ if(OPFORGE_SMALL OR (is_partial AND NOT DEFINED OPFORGE_SMALL))
   target_compile_options(opforge PRIVATE
     "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-Os;-ffunction-sections;-fdata-sections>")
   file(GLOB drivers opforge/kernels/cpu/*.cc)
-  list(FILTER drivers EXCLUDE REGEX "routines.cc$")
+  list(FILTER drivers EXCLUDE REGEX "(routines|chain).cc$")
   set_property(SOURCE ${drivers} TARGET_DIRECTORY opforge APPEND PROPERTY COMPILE_OPTIONS
     "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
   target_link_options(opforge PRIVATE "$<$<CONFIG:Release>:-s>" LINKER:--gc-sections

@@ -1,13 +1,15 @@
-"""Finds the costly values that are the same for all elements, though the host cannot know them."""
+"""Finds the costly values that many elements share, though the host cannot know them."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ..catalogue.model import Catalogue, Op, TensorArg
+from ..limits import MAX_OPERANDS
 from .functions import COSTLY, FUNCTIONS
-from .graph import Node, in_order
+from .graph import Level, Node, in_order
 
 _ARITHMETIC = {name for name, f in FUNCTIONS.items() if not f.is_predicate and f.takes != "index"}
+_SLOW = COSTLY | {"divide", "reciprocal", "sqrt"}
 
 
 def _scalar_inputs(op: Op, catalogue: Catalogue) -> set[TensorArg]:
@@ -23,8 +25,45 @@ def _scalar_inputs(op: Op, catalogue: Catalogue) -> set[TensorArg]:
 
 
 def hoisted_nodes(op: Op, catalogue: Catalogue, roots: Collection[Node]) -> frozenset[Node]:
-    """The largest such expressions of float inputs of rank 0. Each gets a map of its own."""
-    inputs, nodes = _scalar_inputs(op, catalogue), in_order(roots)
+    """Each gets a map of its own."""
+    nodes = in_order(roots)
+    shared = _of_scalars(op, catalogue, nodes)
+    with_rows = shared | _of_rows(catalogue, nodes)
+    operands = sum(n.op == "input" or n.is_pass or n.is_position for n in nodes) + len(roots)
+    return with_rows if operands + len(with_rows) <= MAX_OPERANDS else shared
+
+
+def _floats(catalogue: Catalogue, nodes: Sequence[Node]) -> set[Node]:
+    """The nodes that have a float type of their own, whatever uses them."""
+    floats: set[Node] = set()
+    for node in nodes:
+        if node.op in ("input", "cast"):
+            variable = node.value.type if node.op == "input" else node.value
+            is_float = catalogue.is_always_float(variable)
+        else:
+            keeps_type = node.op in _ARITHMETIC or node.is_reduction or node.op == "where"
+            values = node.args[1:] if node.op == "where" else node.args
+            is_float = keeps_type and not floats.isdisjoint(values)
+        if is_float:
+            floats.add(node)
+    return floats
+
+
+def _of_rows(catalogue: Catalogue, nodes: Sequence[Node]) -> frozenset[Node]:
+    """The largest slow expressions of reductions that the elements use, such as a row's rsqrt."""
+    slow: set[Node] = set()
+    for node in nodes:
+        is_per_row = node.level == Level.REDUCED and not node.is_pass
+        if is_per_row and (node.op in _SLOW or not slow.isdisjoint(node.args)):
+            slow.add(node)
+    slow &= _floats(catalogue, nodes)
+    users = (node for node in nodes if node.level == Level.FULL and not node.is_pass)
+    return frozenset(arg for node in users for arg in node.args if arg in slow)
+
+
+def _of_scalars(op: Op, catalogue: Catalogue, nodes: Sequence[Node]) -> frozenset[Node]:
+    """The largest costly expressions of float inputs of rank 0."""
+    inputs = _scalar_inputs(op, catalogue)
     scalars = {node for node in nodes if node.op == "input" and node.value in inputs}
     costly: set[Node] = set()
     for node in nodes:

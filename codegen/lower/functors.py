@@ -56,6 +56,9 @@ class Loop:
 class KernelTable:
     name: str
     key: list[TypeVariable]
+    value_count: int
+    type_count: int
+    is_costly: bool
     functors: list[Functor] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)  # One per functor.
     direct_loops: list[Loop] = field(default_factory=list)
@@ -64,7 +67,7 @@ class KernelTable:
 
 def kernel_table(name: str, stage: Stage, catalogue: Catalogue) -> KernelTable:
     key, variants = stage.variants(catalogue)
-    table = KernelTable(name, key)
+    table = KernelTable(name, key, len(stage.constants), len(stage.casts), not _is_cheap(stage))
     for index, variant in enumerate(variants):
         functor = _functor(name, stage, variant)
         table.functors.append(functor)

@@ -23,6 +23,14 @@ def may_be_summed(op: Op, arg: TensorArg) -> bool:
     return op.shapes[op.outputs[0].name].text != f"{arg.name}.shape"
 
 
+def _is_chained(program: Program, nodes: Sequence[Node]) -> bool:
+    """Whether it goes over its elements more than once, and can do so a few rows at a time."""
+    passes = [node for node in nodes if node.is_pass]
+    if program.op.over in (None, "all") or not all(node.is_reduction for node in passes):
+        return False
+    return len(passes) + any(arg not in program.reduced for arg in program.results) > 1
+
+
 def _combiner(name: str) -> str:
     return f"Combiner::{cxx.enumerator(name)}"
 
@@ -48,6 +56,8 @@ class KernelBody:
         ):
             like = "call.inputs.back()[0]" if program.is_backward else "call.output(0)"
             self._lines.append(f"const Shape& elements = {like}.shape();")
+        chained = _is_chained(program, nodes)
+        self._lines += ["cpu::Chain chain(elements, kept, call.device);"] * chained
         uses = Counter([*program.results.values(), *(arg for node in nodes for arg in node.args)])
         for node in nodes:
             if node.is_position:
@@ -57,10 +67,15 @@ class KernelBody:
                 self._tensors[node] = f"once{len(self._tensors)}"
             elif node.is_pass:
                 self._pass(node, self._own_output(node) if uses[node] == 1 else None)
-        if program.is_backward:
+        # A map may overwrite an input, so sums come first. In a chain they come last, where one
+        # that does not fit cannot split it.
+        if program.is_backward and not chained:
             self._sum_gradients()
         self._map([arg for arg in self._pending if arg in program.reduced])
         self._map([arg for arg in self._pending if arg not in program.reduced])
+        if program.is_backward and chained:
+            self._sum_gradients()
+        self._lines += ["chain.run();"] * chained
 
     def _declare(self, node: Node) -> str:
         self._tensors[node] = f"{node.op}{len(self._tensors)}"

@@ -10,6 +10,7 @@
 #include "opforge/dispatch/bodies.h"
 #include "opforge/dispatch/move_plan.h"
 #include "opforge/dispatch/passes.h"
+#include "opforge/kernels/chain.h"
 #include "opforge/kernels/math.h"
 #include "opforge/native/native.h"
 // IWYU pragma: end_exports

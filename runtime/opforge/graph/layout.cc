@@ -52,6 +52,8 @@ class Watcher {
       if (buffer < externals.size())
         results[i] = on_storage(results[i], externals[buffer].shared_storage());
     }
+    layout_.fusions = fuse(recording_, layout_);
+    for (const Fusion& fusion : layout_.fusions) keep_inputs_through(fusion);
     place_buffers();
     place_values();
     return std::move(layout_);
@@ -90,6 +92,21 @@ class Watcher {
           cover(buffers_[entry->second].extent, extent(y));
         note(value, entry->second);
       }
+    }
+  }
+
+  // Its last op writes its first tile before its first op has read all of its inputs.
+  void keep_inputs_through(const Fusion& fusion) {
+    for (size_t position = fusion.first; position <= fusion.last; ++position) {
+      const Node& node = recording_.nodes[position];
+      if (!node.is_live) continue;
+      node.for_each_needed([&](int value) {
+        if (value == kNoValue || buffer_of_[value] < 0) return;
+        Buffer& buffer = buffers_[buffer_of_[value]];
+        if (buffer.first_use < fusion.first) {
+          buffer.last_use = std::max(buffer.last_use, fusion.last);
+        }
+      });
     }
   }
 

@@ -1,6 +1,7 @@
 // Where a graph's values lie, for arguments of one set of shapes and strides.
 #pragma once
 
+#include "opforge/graph/fusion.h"
 #include "opforge/graph/recording.h"
 
 namespace opforge::graphs {
@@ -21,6 +22,7 @@ struct Layout {
   std::vector<Place> places;
   std::vector<bool> is_view;  // The op that gives it has nothing to do.
   std::vector<Block> blocks;  // To allocate: one for each result, and an arena for each device.
+  std::vector<Fusion> fusions;
 };
 
 // Runs the graph by ordinary calls, and notes the layouts that they give. Replays keep to those,

@@ -5,6 +5,7 @@
 #include "opforge/dispatch/arguments.h"
 #include "opforge/dispatch/outputs.h"
 #include "opforge/graph/interpreter.h"
+#include "opforge/kernels/chain.h"
 
 namespace opforge::graphs {
 
@@ -25,9 +26,17 @@ Plan::Plan(const Recording& recording, Layout layout)
                     !layout_.is_view[value];
            });
   };
-  for (const Node& node : recording.nodes) {
-    if (node.is_live && std::any_of(node.outputs.begin(), node.outputs.end(), needs_work))
-      add_step(node);
+  auto fusion = layout_.fusions.begin();
+  for (size_t position = 0; position < recording.nodes.size(); ++position) {
+    const Node& node = recording.nodes[position];
+    if (!node.is_live || std::none_of(node.outputs.begin(), node.outputs.end(), needs_work)) continue;
+    add_step(node);
+    if (fusion == layout_.fusions.end()) continue;
+    if (position == fusion->first) steps_.back().opens = &*fusion;
+    if (position == fusion->last) {
+      steps_.back().closes_fusion = true;
+      ++fusion;
+    }
   }
 }
 
@@ -101,12 +110,25 @@ std::vector<Tensor> Plan::run(std::span<const Tensor> arguments) {
     tensor->set_data(addresses_[place.block] + place.offset);
   {
     const LongWork long_work(elements_);
-    for (Step& step : steps_) run(step);
+    run_steps();
   }
   std::vector<Tensor> results;
   results.reserve(recording_.results.size());
   for (const int value : recording_.results) results.push_back(result(value, arguments, allocated));
   return results;
+}
+
+void Plan::run_steps() {
+  for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+    if (step->opens == nullptr) {
+      run(*step);
+      continue;
+    }
+    cpu::Chain chain(layout_.tensors[step->opens->outputs[0]], step->opens->transient);
+    while (!step->closes_fusion) run(*step++);
+    run(*step);
+    chain.run();
+  }
 }
 
 void Plan::run(Step& step) {

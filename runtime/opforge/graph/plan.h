@@ -32,6 +32,8 @@ class Plan {
     std::vector<std::span<Tensor>> output_lists;
     std::vector<Tensor*> views;  // Outputs that need no writing, beside others that do.
     Call call;
+    const Fusion* opens = nullptr;
+    bool closes_fusion = false;
   };
 
   // A tensor of a step, whose address differs from replay to replay.
@@ -42,6 +44,7 @@ class Plan {
 
   void add_step(const Node& node);
   void add_operand(Tensor& tensor, int value);
+  void run_steps();
   static void run(Step& step);
   Tensor result(int value, std::span<const Tensor> arguments,
                 std::span<const Tensor> allocated) const;

@@ -79,10 +79,14 @@ namespace cpu {
 // Every loop runs over a multiple of this, so that none has a tail.
 inline constexpr int64_t kGranule = 64;
 
+// How a loop moves through its operands.
+struct Pace {
+  uint32_t repeated = 0;  // A bit for each operand that is one granule, used again and again.
+  int32_t prefetch = 0;   // How many bytes ahead it asks for each operand's memory, if at all.
+};
+
 // Operands are contiguous, inputs first. An output either is an input or does not overlap it.
-// With `prefetch`, the loop asks for each operand's memory ahead of time.
-using Loop = void (*)(void* const* operands, const Constants& constants, size_t count,
-                      bool prefetch);
+using Loop = void (*)(void* const* operands, const Constants& constants, size_t count, Pace pace);
 
 }  // namespace cpu
 

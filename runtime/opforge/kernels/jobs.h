@@ -2,6 +2,7 @@
 #pragma once
 
 #include "opforge/core/function_ref.h"
+#include "opforge/kernels/chain.h"
 #include "opforge/kernels/combiner.h"
 #include "opforge/kernels/edge.h"
 #include "opforge/kernels/kernel.h"
@@ -176,7 +177,13 @@ void run_on(Device device, const Job& job) {
   if constexpr (OPFORGE_WITH_CUDA) {
     if (device.is_cuda()) return cuda::run(job, device);
   }
-  cpu::run(job);
+  cpu::Chain* chain = cpu::Chain::open();
+  if (chain == nullptr) return cpu::run(job);
+  if constexpr (requires { chain->take(job); }) {
+    chain->take(job);
+  } else {
+    chain->interrupt([&] { cpu::run(job); });
+  }
 }
 
 }  // namespace opforge

@@ -57,6 +57,9 @@ struct Kernel {
   std::span<const Variant> direct;  // CPU loops that convert 16-bit floats themselves.
   const cpu::Loop* loops[3];        // By instruction set: the variants', then the direct ones.
   const cuda::Launcher* launchers;
+  uint16_t value_count = 0;  // The sizes of its Constants' arrays.
+  uint8_t type_count = 0;
+  bool is_costly = false;  // It calls a math function, so fewer elements repay a thread.
 };
 
 // A kernel, with the variant and the constants of one call.

@@ -19,9 +19,9 @@ namespace {  // NOLINT(google-build-namespaces)
 // One granule of an operand that is stored as T.
 template <class T>
 struct Granule {
-  OPFORGE_INLINE Granule(void* operand, size_t first, bool prefetch, bool /*is_input*/)
+  OPFORGE_INLINE Granule(void* operand, size_t first, int32_t prefetch, bool /*is_input*/)
       : data(static_cast<Stored<T>*>(operand) + first) {
-    if (prefetch) prefetch_ahead(data, kGranule * sizeof(T));
+    if (prefetch != 0) prefetch_ahead(data, kGranule * sizeof(T), prefetch);
   }
 
   template <class Value>
@@ -39,9 +39,9 @@ struct Granule {
 
 template <>
 struct Granule<Float16> {
-  OPFORGE_INLINE Granule(void* operand, size_t first, bool prefetch, bool is_input)
+  OPFORGE_INLINE Granule(void* operand, size_t first, int32_t prefetch, bool is_input)
       : data(static_cast<Float16*>(operand) + first) {
-    if (prefetch) prefetch_ahead(data, kGranule * sizeof(Float16));
+    if (prefetch != 0) prefetch_ahead(data, kGranule * sizeof(Float16), prefetch);
     if (is_input) widen_granule(wide, data);
   }
 
@@ -65,20 +65,21 @@ struct Sweep;
 
 template <class F, class... X, class... Y, class... In, class... Out>
 struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
-  static void run(void* const* operands, const Constants& constants, size_t count, bool prefetch) {
-    run(F(constants), operands, count, prefetch, std::index_sequence_for<In...>(),
+  static void run(void* const* operands, const Constants& constants, size_t count, Pace pace) {
+    run(F(constants), operands, count, pace, std::index_sequence_for<In...>(),
         std::index_sequence_for<Out...>());
   }
 
   template <size_t... I, size_t... O>
   OPFORGE_INLINE static void run(const F& functor, void* const* operands, size_t count,
-                                 bool prefetch, std::index_sequence<I...> /*inputs*/,
+                                 Pace pace, std::index_sequence<I...> /*inputs*/,
                                  std::index_sequence<O...> /*outputs*/) {
     void* const own[] = {operands[I]...,
                          operands[sizeof...(I) + O]...};  // No store can change these.
+    const auto mask = [&](size_t operand) { return size_t{pace.repeated >> operand & 1} - 1; };
     for (size_t first = 0; first < count; first += kGranule) {
-      granule(functor, Granule<X>(own[I], first, prefetch, true)...,
-              Granule<Y>(own[sizeof...(I) + O], first, prefetch, false)...);
+      granule(functor, Granule<X>(own[I], first & mask(I), pace.prefetch, true)...,
+              Granule<Y>(own[sizeof...(I) + O], first & mask(sizeof...(I) + O), pace.prefetch, false)...);
     }
   }
 

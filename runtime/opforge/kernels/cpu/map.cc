@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "opforge/device/threads.h"
-#include "opforge/kernels/cpu/staging.h"
+#include "opforge/kernels/cpu/mapper.h"
 #include "opforge/kernels/jobs.h"
 
 namespace opforge::cpu {
@@ -72,67 +72,23 @@ void run_arrays(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_
   for (const Source& source : job.sources) *operand++ = address(*source.tensor, begin);
   for (const Tensor* sink : job.sinks) *operand++ = address(*sink, begin);
   const int64_t tail = (end - begin) % kGranule;
-  loop(operands, end - tail - begin, prefetch);
+  loop(operands, end - tail - begin, {.prefetch = prefetch ? kPrefetchDistance : 0});
   if (tail > 0) run_tail(job, loop, end - tail, tail);
 }
 
-void run_staged(const MapJob& job, const ChosenLoop& loop, Traffic traffic, int64_t begin,
-                int64_t end) {
+void run_staged(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) {
   const Shape& elements = job.leader.shape();
   const Ints axes = memory_order(job.leader, elements.size());
-  Stages<Reader> readers;
-  for (const Source& source : job.sources) {
-    readers.emplace_back(source, loop.type(readers.size(), source.tensor->dtype()), elements, axes,
-                         traffic);
-  }
-  Stages<Writer> writers;
-  for (size_t k = 0; k < job.sinks.size(); ++k) {
-    const Tensor* sink = job.sinks[k];
-    if (sink != nullptr) {
-      writers.emplace_back(*sink, loop.type(readers.size() + k, sink->dtype()), elements, axes,
-                           traffic);
-    }
-  }
-  Buffer dropped;
-  void* operands[kMaxOperands];
-  void** results = operands + readers.size();
-  for (int64_t position = begin; position < end; position += kBlock) {
-    const int64_t count = std::min(kBlock, end - position);
-    for (size_t k = 0; k < readers.size(); ++k) {
-      operands[k] = const_cast<void*>(readers[k].read(position, count));
-    }
-    for (size_t k = 0, w = 0; k < job.sinks.size(); ++k) {
-      results[k] = job.sinks[k] != nullptr ? writers[w++].open(position, count) : dropped.bytes;
-    }
-    loop(operands, padded(count));
-    for (size_t k = 0, w = 0; k < job.sinks.size(); ++k) {
-      if (job.sinks[k] != nullptr) writers[w++].close(results[k], count);
-    }
-  }
-}
-
-void run_copy(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) {
-  const Shape& elements = job.leader.shape();
-  const Ints axes = memory_order(job.leader, elements.size());
-  const DType type = job.sources[0].tensor->dtype();
-  Reader reader(job.sources[0], type, elements, axes, traffic);
-  Writer writer(job.leader, type, elements, axes, traffic);
-  for (int64_t position = begin; position < end; position += kBlock) {
-    const int64_t count = std::min(kBlock, end - position);
-    writer.open(position, count);
-    writer.close(reader.read(position, count), count);
-  }
+  Mapper(job.kernel, job.sources, job.sinks, {}, elements, axes, {traffic}).run(begin, end);
 }
 
 // Calls body(traffic, begin, end) on each thread, for whole blocks of the elements.
 template <class Body>
 __attribute__((noinline)) void share_out(const MapJob& job, Body body) {
-  constexpr int64_t kBlocksPerThread = kElementsPerThread / kBlock;
   const int64_t count = job.leader.size();
-  int64_t written = 0;
-  for (const Tensor* sink : job.sinks) written += sink != nullptr ? sink->nbytes() : 0;
-  const Traffic traffic = traffic_for(total_bytes(job.sources), written);
-  parallel_for(ceil_div(count, kBlock), kBlocksPerThread, [&](int64_t first, int64_t last) {
+  const Traffic traffic = traffic_for(total_bytes(job.sources), total_bytes(job.sinks));
+  const int64_t grain = elements_per_thread(job.kernel) / kBlock;
+  parallel_for(ceil_div(count, kBlock), grain, [&](int64_t first, int64_t last) {
     body(traffic, first * kBlock, std::min(last * kBlock, count));
     finish_traffic(traffic);
   });
@@ -143,7 +99,7 @@ __attribute__((noinline)) void share_out(const MapJob& job, Body body) {
 void run(const MapJob& job) {
   if (job.kernel == nullptr) {
     return share_out(job, [&](Traffic traffic, int64_t begin, int64_t end) {
-      run_copy(job, traffic, begin, end);
+      run_staged(job, traffic, begin, end);
     });
   }
   // A few elements do not repay the lower clock of AVX-512, and AVX2 gives the same bits.
@@ -159,7 +115,7 @@ void run(const MapJob& job) {
     if (plain && traffic != Traffic::kStream) {
       return run_arrays(job, loop, begin, end, traffic == Traffic::kPrefetch);
     }
-    run_staged(job, loop, traffic, begin, end);
+    run_staged(job, traffic, begin, end);
   });
 }
 

@@ -1,206 +1,166 @@
-// The reduce family's driver. It sees the elements as (outer, length, inner) and reduces the
-// middle axis in pieces, then reduces the pieces' results in the same way. Pieces depend on the
-// shape alone, so any number of threads gives the same bits, and a float sum's error stays small.
+// The reduce family's driver.
 #include <cstring>
-#include <functional>
 
 #include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
-#include "opforge/kernels/cpu/staging.h"
+#include "opforge/kernels/cpu/reducer.h"
 #include "opforge/kernels/families.h"
-#include "opforge/kernels/jobs.h"
 
 namespace opforge::cpu {
 namespace {
 
-constexpr int64_t kBlocksPerRowPiece = 64;
+constexpr int64_t kBlocksPerRowPiece = 32;
 constexpr int64_t kStepsPerColumnPiece = 128;
-constexpr int64_t kBlocksPerTile = 8;  // A column tile's totals stay in the L1 cache.
+constexpr int64_t kStrip = 4096;  // Columns whose totals stay in the L1 cache.
 
-struct Layout {
-  Ints axes;  // The order of the elements.
-  int64_t outer;
-  int64_t length;
-  int64_t inner;
-  int64_t piece;  // Of the length.
-
-  int64_t pieces() const { return ceil_div(length, piece); }
-  // Narrow rows are taken several at a time, to fill a block.
-  int64_t rows_per_step() const { return std::max<int64_t>(kBlock / inner, 1); }
-};
-
-Layout plan(const ReduceJob& job) {
-  ReduceAxes axes = job.axes;
-  // Tiny slabs cost more to set up than to gather, so they are reduced as rows.
-  if (size_along(job.elements, axes.reduced) * size_along(job.elements, axes.inner) < kGranule) {
-    axes.outer = axes.kept();
-    axes.inner = {};
-  }
-  Layout layout = {axes.all(), size_along(job.elements, axes.outer),
-                   size_along(job.elements, axes.reduced), size_along(job.elements, axes.inner), 0};
-  layout.piece = layout.inner == 1 ? kBlocksPerRowPiece * kBlock
-                                   : kStepsPerColumnPiece * layout.rows_per_step();
-  return layout;
-}
-
-// One thread's share of the work. Results go to `partials`, of shape (outer, pieces, inner).
-class Reducer {
- public:
-  Reducer(const ReduceJob& job, const Layout& layout, const Tensor& partials)
-      : layout_(layout),
-        folds_(routines().folds[static_cast<int>(job.combiner)]
-                               [static_cast<int>(job.accumulator.repr())]),
-        partials_(static_cast<char*>(partials.data())),
-        width_(job.accumulator.bytes()) {
-    const Traffic traffic = traffic_for(total_bytes(job.sources), 0);
-    if (job.kernel != nullptr) loop_.emplace(*job.kernel, job.sources, Sinks());
-    for (const Source& source : job.sources) {
-      const DType type =
-          loop_ ? loop_->type(readers_.size(), source.tensor->dtype()) : job.accumulator;
-      readers_.emplace_back(source, type, job.elements, layout.axes, traffic);
-    }
-    for (const Tensor* sink : job.sinks) {
-      const DType type = loop_->type(readers_.size() + 1 + writers_.size(), sink->dtype());
-      writers_.emplace_back(*sink, type, job.elements, layout.axes,
-                            std::min(traffic, Traffic::kPrefetch));
-    }
-    loop_prefetches_ =
-        loop_ && writers_.empty() && traffic != Traffic::kCached &&
-        std::all_of(readers_.begin(), readers_.end(), std::mem_fn(&Reader::is_direct));
-    for (Reader& reader : readers_) {
-      reader.set_traffic(loop_prefetches_ ? Traffic::kCached : traffic);
-    }
-  }
-
-  // Whole rows of at most kBlock elements, as many at a time as a block holds.
-  void short_rows(int64_t begin, int64_t end) {
-    const int64_t length = layout_.length;
-    const int64_t step = kBlock / length;
-    for (int64_t row = begin; row < end; row += step) {
-      const int64_t rows = std::min(step, end - row);
-      folds_.rows(partials_ + row * width_, values(row * length, rows * length), rows, length);
-    }
-  }
-
-  void row_piece(int64_t row, int64_t piece) {
-    const int64_t end = std::min((piece + 1) * layout_.piece, layout_.length);
-    alignas(64) char totals[kBlocksPerRowPiece * 8];
-    int64_t blocks = 0;
-    // Bytes join alike in any order, so they may come in blocks that fill the buffer.
-    const int64_t longest = loop_prefetches_ && width_ == 1 ? int64_t{sizeof(Buffer)} : kBlock;
-    for (int64_t at = piece * layout_.piece, count = 0; at < end; at += count, ++blocks) {
-      count = end - at >= longest ? longest : std::min(kBlock, end - at);
-      folds_.rows(totals + blocks * width_, values(row * layout_.length + at, count), 1, count);
-    }
-    folds_.rows(partial(row, piece), totals, 1, blocks);
-  }
-
-  // A piece of a slab whose rows fit a block.
-  void narrow_piece(int64_t slab, int64_t piece) {
-    const int64_t inner = layout_.inner;
-    const int64_t begin = piece * layout_.piece;
-    const int64_t end = std::min(begin + layout_.piece, layout_.length);
-    const int64_t step = std::min(layout_.rows_per_step(), end - begin);
-    Buffer totals;
-    for (int64_t row = begin; row < end; row += step) {
-      const int64_t count = std::min(step, end - row) * inner;
-      take(totals.bytes, (slab * layout_.length + row) * inner, count, row == begin);
-    }
-    for (int64_t rows = step; rows > 1; rows -= rows / 2) {
-      const char* upper = totals.bytes + (rows - rows / 2) * inner * width_;
-      folds_.columns(totals.bytes, upper, rows / 2 * inner);
-    }
-    std::memcpy(partial(slab, piece), totals.bytes, inner * width_);
-  }
-
-  // A tile of the columns of a piece of a wider slab.
-  void wide_piece(int64_t slab, int64_t piece, int64_t tile) {
-    const int64_t begin = piece * layout_.piece;
-    const int64_t end = std::min(begin + layout_.piece, layout_.length);
-    const int64_t left = tile * kBlocksPerTile * kBlock;
-    const int64_t right = std::min(left + kBlocksPerTile * kBlock, layout_.inner);
-    char* totals = partial(slab, piece);
-    for (int64_t row = begin; row < end; ++row) {
-      for (int64_t column = left; column < right; column += kBlock) {
-        take(totals + column * width_, (slab * layout_.length + row) * layout_.inner + column,
-             std::min(kBlock, right - column), row == begin);
-      }
-    }
-  }
-
- private:
-  char* partial(int64_t slab, int64_t piece) const {
-    return partials_ + (slab * layout_.pieces() + piece) * layout_.inner * width_;
-  }
-
-  const void* values(int64_t position, int64_t count) {
-    if (!loop_) return readers_[0].read(position, count);
-    void* operands[kMaxOperands];
-    size_t k = 0;
-    for (Reader& reader : readers_) operands[k++] = const_cast<void*>(reader.read(position, count));
-    operands[k++] = computed_.bytes;
-    void** stored = operands + k;
-    for (Writer& writer : writers_) operands[k++] = writer.open(position, count);
-    (*loop_)(operands, padded(count), loop_prefetches_);
-    for (Writer& writer : writers_) writer.close(*stored++, count);
-    return computed_.bytes;
-  }
-
-  void take(char* totals, int64_t position, int64_t count, bool first) {
-    if (first) {
-      std::memcpy(totals, values(position, count), count * width_);
-    } else {
-      folds_.columns(totals, values(position, count), count);
-    }
-  }
-
-  const Layout& layout_;
-  Folds folds_;
-  std::optional<ChosenLoop> loop_;
-  bool loop_prefetches_ = false;
-  char* partials_;
-  int64_t width_;
-  Stages<Reader> readers_;
-  Stages<Writer> writers_;
-  Buffer computed_;
-};
-
-void reduce_pieces(const ReduceJob& job, const Layout& layout, const Tensor& partials) {
-  const int64_t pieces = layout.pieces();
-  const int64_t tiles = ceil_div(layout.inner, kBlocksPerTile * kBlock);
-  const int64_t tasks = layout.outer * pieces * tiles;
-  const int64_t task_size = layout.outer * layout.length * layout.inner / tasks;
-  parallel_for(tasks, ceil_div(kElementsPerThread, task_size), [&](int64_t begin, int64_t end) {
-    Reducer reducer(job, layout, partials);
-    if (layout.inner == 1 && layout.length <= kBlock) return reducer.short_rows(begin, end);
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t slab = task / tiles / pieces;
-      const int64_t piece = task / tiles % pieces;
-      if (layout.inner == 1) {
-        reducer.row_piece(slab, piece);
-      } else if (layout.inner <= kBlock) {
-        reducer.narrow_piece(slab, piece);
-      } else {
-        reducer.wide_piece(slab, piece, task % tiles);
-      }
-    }
-  });
+Access with_order(Access access, const ReduceLayout& layout) {
+  access.is_in_order = layout.strips == 1;
+  return access;
 }
 
 }  // namespace
 
-void run(const ReduceJob& job) {
-  const Layout layout = plan(job);
-  if (layout.pieces() > 1) {
-    const Tensor partials = job.allocate_partials(layout.pieces());
-    reduce_pieces(job, layout, partials);
-    return job.finish(partials);
+ReduceLayout::ReduceLayout(const ReduceJob& job) {
+  ReduceAxes parts = job.axes;
+  // Tiny slabs cost more to set up than to gather, so they are reduced as rows.
+  if (size_along(job.elements, parts.reduced) * size_along(job.elements, parts.inner) < kGranule) {
+    parts.outer = parts.kept();
+    parts.inner = {};
   }
-  const Tensor result = job.arranged_result();
-  const bool direct = result.is_contiguous() && result.dtype() == job.accumulator;
-  const Tensor totals = direct ? result : allocate(result.shape(), job.accumulator);
-  reduce_pieces(job, layout, totals);
-  if (!direct) kernels::copy(result, totals);
+  axes = parts.all();
+  outer = size_along(job.elements, parts.outer);
+  length = size_along(job.elements, parts.reduced);
+  inner = size_along(job.elements, parts.inner);
+  rows_per_step = std::max<int64_t>(kBlock / inner, 1);
+  piece = inner == 1 ? kBlocksPerRowPiece * Reducer::kFoldBlock
+                     : kStepsPerColumnPiece * rows_per_step;
+  pieces = ceil_div(length, piece);
+  strips = ceil_div(inner, kStrip);
+}
+
+Partials::Partials(const ReduceJob& job, const ReduceLayout& layout)
+    : job_(job),
+      in_pieces_(layout.pieces > 1),
+      tensor_(in_pieces_ ? job.allocate_partials(layout.pieces) : job.arranged_result()) {
+  if (in_pieces_) return;
+  is_result_ = tensor_.is_contiguous() && tensor_.dtype() == job.accumulator;
+  if (!is_result_) tensor_ = allocate(tensor_.shape(), job.accumulator);
+}
+
+void Partials::finish() const {
+  if (in_pieces_) return job_.finish(tensor_);
+  if (!is_result_) kernels::copy(job_.arranged_result(), tensor_);
+}
+
+Reducer::Reducer(const ReduceJob& job, const ReduceLayout& layout, const Partials& partials,
+                 Access access)
+    : layout_(layout),
+      folds_(routines()
+                 .folds[static_cast<int>(job.combiner)][static_cast<int>(job.accumulator.repr())]),
+      partials_(static_cast<char*>(partials.tensor().data())),
+      width_(job.accumulator.bytes()),
+      mapper_(job.kernel, job.sources, job.sinks, job.accumulator, job.elements, layout.axes,
+              with_order(access, layout)) {}
+
+void Reducer::run_tasks(int64_t begin, int64_t end) {
+  if (layout_.inner == 1 && layout_.length <= kFoldBlock) return short_rows(begin, end);
+  for (int64_t task = begin; task < end; ++task) {
+    const int64_t slab = task / layout_.strips / layout_.pieces;
+    const int64_t piece = task / layout_.strips % layout_.pieces;
+    const int64_t first = piece * layout_.piece;
+    if (layout_.inner == 1) {
+      row_piece(slab, piece);
+    } else {
+      columns(slab, first, std::min(first + layout_.piece, layout_.length), task % layout_.strips);
+    }
+  }
+}
+
+void Reducer::run_rows(int64_t begin, int64_t end) {
+  for (int64_t strip = 0; strip < layout_.strips; ++strip) columns(0, begin, end, strip);
+}
+
+// As many whole rows at a time as a block holds.
+void Reducer::short_rows(int64_t begin, int64_t end) {
+  const int64_t length = layout_.length;
+  const int64_t step = kFoldBlock / length;
+  for (int64_t row = begin; row < end; row += step) {
+    fold(partials_ + row * width_, row * length, std::min(step, end - row), length);
+  }
+}
+
+void Reducer::row_piece(int64_t row, int64_t piece) {
+  const int64_t end = std::min((piece + 1) * layout_.piece, layout_.length);
+  // Bytes join alike in any order, so they may come in longer blocks.
+  const int64_t longest = width_ == 1 ? 4 * kFoldBlock : kFoldBlock;
+  int64_t blocks = 0;
+  for (int64_t at = piece * layout_.piece; at < end; at += longest, ++blocks) {
+    fold(totals_.bytes + blocks * width_, row * layout_.length + at, 1, std::min(longest, end - at));
+  }
+  folds_.rows(partial(row, piece), totals_.bytes, 1, blocks, false);
+}
+
+void Reducer::columns(int64_t slab, int64_t begin, int64_t end, int64_t strip) {
+  if (layout_.rows_per_step > 1) return narrow_columns(slab, begin, end);
+  const int64_t piece = begin / layout_.piece;
+  const int64_t right = std::min((strip + 1) * kStrip, layout_.inner);
+  char* totals = partial(slab, piece);
+  for (int64_t row = begin; row < end; ++row) {
+    for (int64_t column = strip * kStrip; column < right; column += kFoldBlock) {
+      take(totals + column * width_, (slab * layout_.length + row) * layout_.inner + column,
+           std::min(kFoldBlock, right - column), row == piece * layout_.piece);
+    }
+  }
+}
+
+// Keeps a step's rows of totals, and joins them at the piece's end.
+void Reducer::narrow_columns(int64_t slab, int64_t begin, int64_t end) {
+  const int64_t inner = layout_.inner;
+  const int64_t piece = begin / layout_.piece;
+  const int64_t first = piece * layout_.piece;
+  const int64_t last = std::min(first + layout_.piece, layout_.length);
+  const int64_t step = std::min(layout_.rows_per_step, last - first);
+  for (int64_t row = begin; row < end; row += step) {
+    const int64_t count = std::min(step, end - row) * inner;
+    take(totals_.bytes, (slab * layout_.length + row) * inner, count, row == first);
+  }
+  if (end < last) return;
+  for (int64_t rows = step; rows > 1; rows -= rows / 2) {
+    const char* upper = totals_.bytes + (rows - rows / 2) * inner * width_;
+    folds_.columns(totals_.bytes, upper, rows / 2 * inner, false);
+  }
+  std::memcpy(partial(slab, piece), totals_.bytes, inner * width_);
+}
+
+void Reducer::take(char* totals, int64_t position, int64_t count, bool first) {
+  const auto [values, prefetch] = mapper_.terms(position, count, terms_);
+  if (first) {
+    std::memcpy(totals, values, count * width_);
+  } else {
+    folds_.columns(totals, values, count, prefetch);
+  }
+}
+
+void Reducer::fold(char* results, int64_t position, int64_t rows, int64_t length) {
+  const auto [values, prefetch] = mapper_.terms(position, rows * length, terms_);
+  folds_.rows(results, values, rows, length, prefetch);
+}
+
+char* Reducer::partial(int64_t slab, int64_t piece) const {
+  return partials_ + (slab * layout_.pieces + piece) * layout_.inner * width_;
+}
+
+void run(const ReduceJob& job) {
+  const ReduceLayout layout(job);
+  const Partials partials(job, layout);
+  const Access access = {traffic_for(total_bytes(job.sources), 0)};
+  const int64_t task_size = layout.outer * layout.length * layout.inner / layout.tasks();
+  parallel_for(layout.tasks(), ceil_div(elements_per_thread(job.kernel), task_size),
+               [&](int64_t begin, int64_t end) {
+                 Reducer(job, layout, partials, access).run_tasks(begin, end);
+                 finish_traffic(access.traffic);
+               });
+  partials.finish();
 }
 
 }  // namespace opforge::cpu

@@ -1,10 +1,8 @@
 // Compiled once per instruction set, with OPFORGE_ISA naming the namespace of its tables.
 #include "opforge/kernels/cpu/routines.h"
 
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
-
+#include "opforge/kernels/cpu/copy_loops.h"
+#include "opforge/kernels/cpu/fold_loops.h"
 #include "opforge/kernels/cpu/loop.h"
 
 namespace opforge::cpu {
@@ -61,108 +59,6 @@ void narrow_float16(void* to, const void* from, size_t count, const FloatFormat&
   }
 }
 
-// ---- Reductions.
-
-template <Combiner C, size_t Lanes, class T>
-OPFORGE_INLINE void combine_lanes(T* lanes, const T* values) {
-  for (size_t i = 0; i < Lanes; ++i) lanes[i] = combine(C, lanes[i], values[i]);
-}
-
-// Takes in whole groups of Lanes values, then goes on with half as many lanes.
-template <Combiner C, size_t Lanes, class T>
-OPFORGE_INLINE T fold_lanes(T* lanes, const T* values, size_t count) {
-  for (; count >= Lanes; count -= Lanes, values += Lanes) combine_lanes<C, Lanes>(lanes, values);
-  if constexpr (Lanes == 1) {
-    return lanes[0];
-  } else {
-    combine_lanes<C, Lanes / 2>(lanes, lanes + Lanes / 2);
-    return fold_lanes<C, Lanes / 2>(lanes, values, count);
-  }
-}
-
-// The compiler may not reorder floats, so they get explicit lanes: as many on every instruction
-// set, which makes the results the same on all.
-template <Combiner C, size_t Lanes = kGranule, class T>
-OPFORGE_INLINE T fold(const T* values, size_t count) {
-  if constexpr (kIsFloat<T> && Lanes >= 16) {
-    if (count < Lanes) return fold<C, Lanes / 4>(values, count);
-    T lanes[Lanes];
-    __builtin_memcpy(lanes, values, sizeof lanes);
-    return fold_lanes<C, Lanes>(lanes, values + Lanes, count - Lanes);
-  } else {
-    T total = identity<T>(C);
-    for (size_t i = 0; i < count; ++i) total = combine(C, total, values[i]);
-    return total;
-  }
-}
-
-template <Combiner C, class T>
-void fold_rows(void* results, const void* values, size_t rows, size_t length) {
-  const auto* in = static_cast<const Stored<T>*>(values);
-  auto* out = static_cast<Stored<T>*>(results);
-  for (size_t row = 0; row < rows; ++row) out[row] = convert<T>(fold<C>(in + row * length, length));
-}
-
-template <Combiner C, class T>
-void fold_columns(void* totals, const void* values, size_t count) {
-  const auto* in = static_cast<const Stored<T>*>(values);
-  auto* out = static_cast<Stored<T>*>(totals);
-  OPFORGE_INDEPENDENT
-  for (size_t i = 0; i < count; ++i) out[i] = convert<T>(combine(C, out[i], in[i]));
-}
-
-template <Combiner C, class T>
-constexpr Folds folds() {
-  const bool ever_accumulates = kIsFloat<T> || sizeof(T) == 8;
-  if constexpr (ever_accumulates || C == Combiner::kMax || C == Combiner::kMin) {
-    return {fold_rows<C, T>, fold_columns<C, T>};
-  }
-  return {};
-}
-
-// ---- Moves.
-
-template <class Word, size_t... K>
-OPFORGE_INLINE void interleave_few(Word* out, size_t rows, std::index_sequence<K...> /*inputs*/,
-                                   const void* const* in, size_t first_row) {
-  const Word* const from[] = {static_cast<const Word*>(in[K]) + first_row...};
-  OPFORGE_INDEPENDENT
-  for (size_t row = 0; row < rows; ++row) ((out[row * sizeof...(K) + K] = from[K][row]), ...);
-}
-
-template <class Word>
-void interleave(void* out, const void* const* in, size_t inputs, size_t first_row, size_t rows) {
-  auto* to = static_cast<Word*>(out);
-  if (inputs == 2) return interleave_few(to, rows, std::make_index_sequence<2>(), in, first_row);
-  if (inputs == 3) return interleave_few(to, rows, std::make_index_sequence<3>(), in, first_row);
-  if (inputs == 4) return interleave_few(to, rows, std::make_index_sequence<4>(), in, first_row);
-  for (size_t k = 0; k < inputs; ++k) {
-    const Word* from = static_cast<const Word*>(in[k]) + first_row;
-    for (size_t row = 0; row < rows; ++row) to[row * inputs + k] = from[row];
-  }
-}
-
-void stream(void* to, const void* from, size_t bytes) {
-  auto* out = static_cast<char*>(to);
-  const auto* in = static_cast<const char*>(from);
-  size_t done = 0;
-#ifdef __x86_64__
-#ifdef __AVX2__
-  if (reinterpret_cast<uintptr_t>(out) % 32 == 0) {
-    for (; done + 32 <= bytes; done += 32) {
-      _mm256_stream_si256(reinterpret_cast<__m256i*>(out + done),
-                          *reinterpret_cast<const __m256i_u*>(in + done));
-    }
-  }
-#endif
-  for (; done + 16 <= bytes; done += 16) {
-    _mm_stream_si128(reinterpret_cast<__m128i*>(out + done),
-                     *reinterpret_cast<const __m128i_u*>(in + done));
-  }
-#endif
-  if (done < bytes) __builtin_memcpy(out + done, in + done, bytes - done);
-}
-
 // ---- The table. The types are listed in the order of Repr.
 
 template <class... T>
@@ -178,6 +74,10 @@ consteval Routines make_routines() {
                 {folds<Combiner::kMin, T>()...}},
       .interleave = {interleave<uint8_t>, interleave<uint16_t>, interleave<uint32_t>,
                      interleave<uint64_t>},
+      .gather = {gather<uint8_t>, gather<uint16_t>, gather<uint32_t>, gather<uint64_t>},
+      .transpose = {transpose<uint8_t>, transpose<uint16_t>, transpose<uint32_t>,
+                    transpose<uint64_t>},
+      .list_offsets = list_offsets,
       .stream = stream,
   };
   const auto fill_row = [](auto to, ConvertLoop* row) {

@@ -9,16 +9,31 @@ namespace opforge::cpu {
 // `count` is a multiple of kGranule. The format is that of the narrow side, if there is one.
 using ConvertLoop = void (*)(void* to, const void* from, size_t count, const FloatFormat& format);
 
+// With `prefetch`, these ask for the memory that follows the values.
 struct Folds {
   // results[r] is the reduction of values[r * length] to values[(r + 1) * length - 1].
-  void (*rows)(void* results, const void* values, size_t rows, size_t length);
+  void (*rows)(void* results, const void* values, size_t rows, size_t length, bool prefetch);
   // totals[i] takes in values[i].
-  void (*columns)(void* totals, const void* values, size_t count);
+  void (*columns)(void* totals, const void* values, size_t count, bool prefetch);
 };
 
 // out[r * inputs + k] = in[k][first_row + r].
 using InterleaveLoop = void (*)(void* out, const void* const* in, size_t inputs, size_t first_row,
                                 size_t rows);
+
+// Evenly spaced runs of elements. Strides count elements.
+struct Runs {
+  int64_t length;
+  int64_t stride;
+  int64_t count;
+  int64_t spacing;  // From one run's start to the next's.
+};
+
+// Copies the runs, one after the other, to contiguous memory.
+using GatherLoop = void (*)(void* to, const void* from, const Runs& runs);
+
+// The same for runs whose spacing is 1, to places that lie `pitch` elements apart.
+using TransposeLoop = void (*)(void* to, int64_t pitch, const void* from, const Runs& runs);
 
 struct Routines {
   ConvertLoop convert[kMachineReprs][kMachineReprs];  // To, from.
@@ -26,7 +41,12 @@ struct Routines {
   ConvertLoop widen[kNarrowReprs];   // To float32.
   ConvertLoop narrow[kNarrowReprs];  // From float32.
   Folds folds[kCombiners][kMachineReprs];
-  InterleaveLoop interleave[4];  // By the logarithm of the element size.
+  // These three go by the logarithm of the element size.
+  InterleaveLoop interleave[4];
+  GatherLoop gather[4];
+  TransposeLoop transpose[4];
+  // Like gather, but of the elements' offsets.
+  void (*list_offsets)(int64_t* to, int64_t first, const Runs& runs);
   // A copy that bypasses the cache. `to` is 16-byte aligned.
   void (*stream)(void* to, const void* from, size_t bytes);
 };

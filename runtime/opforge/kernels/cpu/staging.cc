@@ -2,46 +2,19 @@
 
 #include <cstring>
 
+#include "opforge/device/isa.h"
+
 namespace opforge::cpu {
 
 OPFORGE_DECLARE_FOR_EACH_ISA(Routines kRoutines[])
 
 namespace {
 
-template <class Word>
-void copy_words(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count) {
-  auto* out = reinterpret_cast<Word*>(to);
-  const auto* in = reinterpret_cast<const Word*>(from);
-  if (from_step == 0 && to_step == 1) {
-    std::fill_n(out, count, *in);
-  } else {
-    for (int64_t i = 0; i < count; ++i) out[i * to_step] = in[i * from_step];
-  }
-}
+// Shorter runs cost less to gather than to give a loop one by one.
+constexpr int64_t kLongRun = 256;
 
-void copy_run(char* to, int64_t to_step, const char* from, int64_t from_step, int64_t count,
-              int64_t element_bytes) {
-  if (to_step == 1 && from_step == 1) {
-    std::memcpy(to, from, count * element_bytes);
-  } else if (element_bytes == 4) {
-    copy_words<uint32_t>(to, to_step, from, from_step, count);
-  } else if (element_bytes == 2) {
-    copy_words<uint16_t>(to, to_step, from, from_step, count);
-  } else if (element_bytes == 1) {
-    copy_words<uint8_t>(to, to_step, from, from_step, count);
-  } else {
-    copy_words<uint64_t>(to, to_step, from, from_step, count);
-  }
-}
-
-bool stored_as(const Repr* types, Sources sources, Sinks sinks) {
-  for (const Source& source : sources) {
-    if (source.tensor->dtype().repr() != *types++ || !source.is_as_stored()) return false;
-  }
-  for (const Tensor* sink : sinks) {
-    if (sink == nullptr || sink->dtype().repr() != *types++) return false;
-  }
-  return true;
+bool has_long_runs(const Cursor& cursor) {
+  return cursor.walk().rank == 1 || cursor.walk().size[0] >= kLongRun;
 }
 
 int index_of(Repr repr) { return static_cast<int>(repr); }
@@ -54,22 +27,15 @@ const Routines& routines() {
   return *kByIsa[static_cast<int>(current_isa())];
 }
 
-void ChosenLoop::prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks) {
-  const Kernel& table = kernel.kernel;
-  for (size_t i = 0; i < table.direct.size(); ++i) {
-    const Variant& direct = table.direct[i];
-    if (direct.key != table.variants[kernel.variant].key ||
-        !stored_as(direct.types, sources, sinks))
-      continue;
-    loop_ += table.variants.size() + i - kernel.variant;
-    types_ = direct.types;
-    return;
-  }
-}
-
 int64_t total_bytes(Sources sources) {
   int64_t bytes = 0;
   for (const Source& source : sources) bytes += source.tensor->nbytes();
+  return bytes;
+}
+
+int64_t total_bytes(Sinks sinks) {
+  int64_t bytes = 0;
+  for (const Tensor* sink : sinks) bytes += sink != nullptr ? sink->nbytes() : 0;
   return bytes;
 }
 
@@ -99,106 +65,117 @@ void Conversion::run(void* to, const void* from, int64_t count) const {
   }
 }
 
-Cursor::Cursor(const Tensor& tensor, const Shape& elements, const Ints& axes)
-    : walk_(walk(tensor, elements, axes)),
-      base_(static_cast<char*>(tensor.data())),
-      element_bytes_(tensor.dtype().bytes()) {}
-
-void Cursor::jump(int64_t position) {
-  position_ = position;
-  offset_ = 0;
-  for (int axis = 0; axis < walk_.rank; ++axis) {
-    const bool last = axis + 1 == walk_.rank;
-    index_[axis] = last ? position : position % walk_.size[axis];
-    if (!last) position /= walk_.size[axis];
-    offset_ += index_[axis] * walk_.stride[axis];
-  }
-}
-
-void Cursor::carry() {
-  for (int axis = 0; axis + 1 < walk_.rank && index_[axis] == walk_.size[axis]; ++axis) {
-    offset_ += walk_.stride[axis + 1] - walk_.size[axis] * walk_.stride[axis];
-    index_[axis] = 0;
-    ++index_[axis + 1];
-  }
-}
-
-void Cursor::gather(char* to, int64_t count) {
-  while (count > 0) {
-    const int64_t part = std::min(count, run());
-    copy_run(to, 1, address(), stride(), part, element_bytes_);
-    advance(part);
-    to += part * element_bytes_;
-    count -= part;
-  }
-}
-
-void Cursor::list_offsets(int64_t* to, int64_t count) {
-  while (count > 0) {
-    const int64_t part = std::min(count, run());
-    for (int64_t i = 0, offset = offset_, step = stride(); i < part; ++i, offset += step)
-      to[i] = offset;
-    advance(part);
-    to += part;
-    count -= part;
-  }
-}
-
-void Cursor::scatter(const char* from, int64_t count) {
-  while (count > 0) {
-    const int64_t part = std::min(count, run());
-    copy_run(address(), stride(), from, 1, part, element_bytes_);
-    advance(part);
-    from += part * element_bytes_;
-    count -= part;
-  }
-}
-
 Reader::Reader(const Source& source, DType type, const Shape& elements, const Ints& axes,
-               Traffic traffic)
-    : cursor_(*source.tensor, elements, axes), traffic_(traffic), is_position_(source.is_position) {
+               Traffic traffic, Tile tile)
+    : cursor_(*source.tensor, elements, axes, tile),
+      traffic_(traffic),
+      is_position_(source.is_position),
+      width_(type.bytes()) {
   const DType cast = source.rounds() ? source.as : source.tensor->dtype();
   conversion_.append(source.tensor->dtype(), cast);
   conversion_.append(cast, type);
+  const Walk& walk = cursor_.walk();
+  if (has_long_runs(cursor_)) {
+    if (walk.stride[0] == 0) way_ = Way::kRepeated;
+    if (walk.stride[0] == 1 && conversion_.empty() && !is_position_) way_ = Way::kDirect;
+  } else if (walk.rank == 2 && walk.stride[1] == 0 && walk.size[0] * walk.size[1] > 4 * kBlock) {
+    const int64_t bytes = padded(walk.size[0] + kBlock) * std::max(width_, cursor_.element_bytes());
+    if (bytes <= int64_t{sizeof(Buffer)} && conversion_.empty()) period_ = walk.size[0];
+  }
 }
 
-const void* Reader::read(int64_t position, int64_t count) {
+void Reader::expect_order() {
+  if (way_ != Way::kStaged || is_position_) return;
+  panel_ = Panel::for_walk(cursor_);
+  if (panel_ && conversion_.empty()) way_ = Way::kPanel;
+}
+
+int64_t Reader::panel_reach(int64_t position) {
+  return whole_granules(std::ssize(panel_->from(position)) / width_);
+}
+
+const void* Reader::read(int64_t position, int64_t count, char* room) {
+  if (period_ != 0) return read_period(position);
+  const char* first = nullptr;
+  if (panel_) {
+    const std::span<const char> held = panel_->from(position);
+    if (std::ssize(held) >= padded(count) * cursor_.element_bytes()) first = held.data();
+  } else {
+    cursor_.seek(position);
+    const bool in_a_row = cursor_.stride() == 1 && !is_position_;
+    if (in_a_row && traffic_ != Traffic::kCached) {
+      prefetch_ahead(cursor_.address(), count * cursor_.element_bytes());
+    }
+    if (in_a_row && cursor_.run() >= padded(count)) {
+      first = cursor_.address();
+      cursor_.advance(count);
+    }
+  }
+  if (first == nullptr) return stage(position, count, room);
+  if (conversion_.empty()) return first;
+  conversion_.run(room, first, count);
+  return room;
+}
+
+const void* Reader::read_in_place(int64_t position, int64_t count) {
+  if (way_ != Way::kDirect) return nullptr;
   cursor_.seek(position);
-  if (is_position_) return stage(count);
+  if (cursor_.run() < count) return nullptr;
   const char* first = cursor_.address();
-  if (cursor_.stride() == 1 && traffic_ != Traffic::kCached) {
-    prefetch_ahead(first, count * cursor_.element_bytes());
-  }
-  if (cursor_.stride() == 1 && cursor_.run() >= padded(count)) {
-    cursor_.advance(count);
-    if (conversion_.empty()) return first;
-    conversion_.run(buffer_.bytes, first, count);
-    return buffer_.bytes;
-  }
-  const bool repeats = cursor_.stride() == 0 && cursor_.run() >= count;
-  if (repeats && repeated_ == first) {
-    cursor_.advance(count);
-    return buffer_.bytes;
-  }
-  repeated_ = repeats && count == kBlock ? first : nullptr;
-  return stage(count);
+  cursor_.advance(count);
+  return first;
 }
 
-const void* Reader::stage(int64_t count) {
+const void* Reader::repeat(int64_t count) {
+  if (is_position_ || !conversion_.empty()) {
+    const int64_t part = std::min(count, kGranule);
+    if (repeated_ == nullptr || repeated_ != cursor_.address()) {
+      repeated_ = part == kGranule && !is_position_ ? cursor_.address() : nullptr;
+      stage(cursor_.position(), part, granule_);
+      count -= part;
+    }
+  } else if (repeated_ != cursor_.address()) {
+    repeated_ = cursor_.address();
+    cursor_.repeat(granule_, kGranule);
+  }
+  cursor_.advance(count);
+  return granule_;
+}
+
+const void* Reader::read_period(int64_t position) {
+  if (!holds_period_) {
+    cursor_.seek(0);
+    stage(0, padded(period_ + kBlock), buffer_.bytes);
+    holds_period_ = true;
+  }
+  return buffer_.bytes + position % period_ * width_;
+}
+
+const void* Reader::stage(int64_t position, int64_t count, char* room) {
   Buffer raw;
-  char* gathered = conversion_.empty() ? buffer_.bytes : raw.bytes;
-  is_position_ ? cursor_.list_offsets(reinterpret_cast<int64_t*>(gathered), count)
-               : cursor_.gather(gathered, count);
+  char* gathered = conversion_.empty() ? room : raw.bytes;
+  if (panel_) {
+    panel_->gather(gathered, position, count);
+  } else if (is_position_) {
+    cursor_.list_offsets(reinterpret_cast<int64_t*>(gathered), count);
+  } else {
+    cursor_.gather(gathered, count);
+  }
   // Leftover bytes could be denormals, on which arithmetic is slow.
   const int64_t width = cursor_.element_bytes();
-  std::memset(gathered + count * width, 0, (padded(count) - count) * width);
-  conversion_.run(buffer_.bytes, gathered, count);
-  return buffer_.bytes;
+  if (count != padded(count)) {
+    std::memset(gathered + count * width, 0, (padded(count) - count) * width);
+  }
+  if (!conversion_.empty()) conversion_.run(room, gathered, count);
+  return room;
 }
 
 Writer::Writer(const Tensor& tensor, DType type, const Shape& elements, const Ints& axes,
-               Traffic traffic)
-    : cursor_(tensor, elements, axes), traffic_(traffic) {
+               Traffic traffic, Tile tile)
+    : cursor_(tensor, elements, axes, tile),
+      traffic_(traffic),
+      is_direct_(type == tensor.dtype() && cursor_.stride() == 1 && has_long_runs(cursor_) &&
+                 traffic != Traffic::kStream) {
   conversion_.append(type, tensor.dtype());
 }
 

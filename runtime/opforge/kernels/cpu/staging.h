@@ -2,18 +2,18 @@
 // other dtypes and tails pass through buffers in the L1 cache; all else is used where it lies.
 #pragma once
 
-#include "opforge/device/isa.h"
+#include "opforge/kernels/cpu/cursor.h"
+#include "opforge/kernels/cpu/panel.h"
 #include "opforge/kernels/cpu/prefetch.h"
-#include "opforge/kernels/cpu/routines.h"
 #include "opforge/kernels/cpu/traffic.h"
 #include "opforge/kernels/kernel.h"
-#include "opforge/kernels/walk.h"
 
 namespace opforge::cpu {
 
 inline constexpr int64_t kBlock = 512;  // Elements. Larger blocks are slower from main memory.
 
-constexpr int64_t padded(int64_t count) { return (count + kGranule - 1) & ~(kGranule - 1); }
+constexpr int64_t whole_granules(int64_t count) { return count & ~(kGranule - 1); }
+constexpr int64_t padded(int64_t count) { return whole_granules(count + kGranule - 1); }
 
 struct Buffer {
   Buffer() {}  // NOLINT(modernize-use-equals-default): `= default` would zero the bytes.
@@ -35,75 +35,81 @@ class Conversion {
   SmallVector<Step, 6> steps_;
 };
 
-// A place in a tensor's walk.
-class Cursor {
- public:
-  Cursor(const Tensor& tensor, const Shape& elements, const Ints& axes);
-
-  bool dense() const { return walk_.dense(); }
-  int64_t element_bytes() const { return element_bytes_; }
-  int64_t stride() const { return walk_.stride[0]; }
-  // How many elements follow at that stride, this one included.
-  int64_t run() const { return walk_.size[0] - index_[0]; }
-  char* address() const { return base_ + offset_ * element_bytes_; }
-
-  void seek(int64_t position) {
-    if (position != position_) jump(position);
-  }
-  // By at most run().
-  void advance(int64_t count) {
-    position_ += count;
-    index_[0] += count;
-    offset_ += count * stride();
-    if (run() == 0) carry();
-  }
-
-  // These copy `count` elements and move past them.
-  void gather(char* to, int64_t count);
-  void scatter(const char* from, int64_t count);
-  // Like gather, but of where they lie.
-  void list_offsets(int64_t* to, int64_t count);
-
- private:
-  void jump(int64_t position);
-  void carry();
-
-  Walk walk_;
-  char* base_;
-  int64_t element_bytes_;
-  int64_t position_ = 0;
-  int64_t offset_ = 0;
-  int64_t index_[kMaxRank] = {};
-};
-
 class Reader {
  public:
-  Reader(const Source& source, DType type, const Shape& elements, const Ints& axes,
-         Traffic traffic);
+  Reader(const Source& source, DType type, const Shape& elements, const Ints& axes, Traffic traffic,
+         Tile tile = {});
 
-  // Whether it only hands out pointers into the tensor, but for the tail.
-  bool is_direct() const { return cursor_.dense() && conversion_.empty() && !is_position_; }
+  // Whether it mostly hands out pointers into the tensor.
+  bool is_direct() const { return way_ == Way::kDirect; }
   void set_traffic(Traffic traffic) { traffic_ = traffic; }
+  // Allows a Panel, which only pays if the positions that are read follow one another.
+  void expect_order();
 
-  // Up to kBlock elements from `position` on. They stay valid until the next read, and are
-  // followed by readable ones up to padded(count). A direct reader takes any whole granules.
-  const void* read(int64_t position, int64_t count);
+  // The most elements that can be taken at once from `position` on, without a copy if it is direct.
+  int64_t reach(int64_t position) {
+    if (way_ == Way::kStaged) return kBlock;
+    if (way_ == Way::kPanel) return panel_reach(position);
+    cursor_.seek(position);
+    return way_ == Way::kDirect ? whole_granules(cursor_.run()) : cursor_.run();
+  }
+
+  // Up to kBlock elements from `position` on, or as many as it reaches. They stay valid until the
+  // next read, and are followed by readable ones up to padded(count).
+  const void* read(int64_t position, int64_t count) { return read(position, count, buffer_.bytes); }
+  // The same, using the caller's room if it needs any.
+  const void* read(int64_t position, int64_t count, char* room);
+
+  // After reach(): the same for fewer than a granule, without touching the elements that follow, which another
+  // thread may be writing.
+  const void* read_tail(int64_t position, int64_t count) {
+    return is_direct() ? stage(position, count, buffer_.bytes) : read(position, count);
+  }
+
+  // After reach(): if the next `count` elements are all one, a granule of it, and else null.
+  const void* read_repeated(int64_t count) {
+    return way_ == Way::kRepeated && cursor_.run() >= count ? repeat(count) : nullptr;
+  }
+  // The elements where they lie, unpadded, if they lie in a row and need no conversion. Else null.
+  const void* read_in_place(int64_t position, int64_t count);
 
  private:
-  const void* stage(int64_t count);
+  enum class Way : uint8_t { kDirect, kRepeated, kPanel, kStaged };
+
+  int64_t panel_reach(int64_t position);
+  const void* repeat(int64_t count);
+  const void* read_period(int64_t position);
+  const void* stage(int64_t position, int64_t count, char* room);
 
   Cursor cursor_;
   Conversion conversion_;
   Traffic traffic_;
   bool is_position_;
-  const char* repeated_ = nullptr;  // The element of which the buffer holds kBlock copies, if any.
+  Way way_ = Way::kStaged;
+  int64_t width_;  // Of the type.
+  // One short row that is broadcast, such as a bias, is written out once, several times over.
+  int64_t period_ = 0;
+  bool holds_period_ = false;
+  const char* repeated_ = nullptr;  // The element of which `granule_` holds copies, if any.
+  std::optional<Panel> panel_;
+  alignas(64) char granule_[kGranule * 8];
   Buffer buffer_;
 };
 
 class Writer {
  public:
-  Writer(const Tensor& tensor, DType type, const Shape& elements, const Ints& axes,
-         Traffic traffic);
+  Writer(const Tensor& tensor, DType type, const Shape& elements, const Ints& axes, Traffic traffic,
+         Tile tile = {});
+
+  bool is_direct() const { return is_direct_; }
+  void set_traffic(Traffic traffic) { traffic_ = traffic; }
+
+  // As a Reader's, up to `most`.
+  int64_t reach(int64_t position, int64_t most) {
+    if (!is_direct_) return kBlock;
+    cursor_.seek(position);
+    return whole_granules(std::min(cursor_.run(), most));
+  }
 
   // Room for padded(count) values of the loop's type, for the elements from `position` on.
   void* open(int64_t position, int64_t count);
@@ -114,6 +120,7 @@ class Writer {
   Cursor cursor_;
   Conversion conversion_;
   Traffic traffic_;
+  bool is_direct_;
   bool in_one_run_ = false;
   bool streams_ = false;
   Buffer buffer_;
@@ -123,38 +130,8 @@ class Writer {
 template <class T>
 using Stages = SmallVector<T, kMaxOperands>;
 
-// The bytes that a kernel reads.
+// The bytes that a kernel reads, and that it writes.
 int64_t total_bytes(Sources sources);
-
-// The loop for an instruction set: a direct one, if one suits the operands.
-class ChosenLoop {
- public:
-  // A reduction has no sinks.
-  ChosenLoop(const BoundKernel& kernel, Sources sources, Sinks sinks, Isa isa = current_isa())
-      : loop_(&kernel.kernel.loops[static_cast<int>(isa)][kernel.variant]),
-        types_(kernel.types()),
-        constants_(kernel.constants) {
-    if (sources.empty() || sources[0].tensor->dtype().is_narrow()) {
-      prefer_direct(kernel, sources, sinks);
-    }
-  }
-
-  Repr repr(size_t operand) const { return types_[operand]; }
-  // The dtype in which the loop takes an operand that is stored as `own`.
-  DType type(size_t operand, DType own) const {
-    return repr(operand) == own.repr() ? own : machine_dtype(repr(operand));
-  }
-
-  void operator()(void* const* operands, int64_t count, bool prefetch = false) const {
-    (*loop_)(operands, constants_, count, prefetch);
-  }
-
- private:
-  void prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks);
-
-  const Loop* loop_;
-  const Repr* types_;
-  const Constants& constants_;
-};
+int64_t total_bytes(Sinks sinks);
 
 }  // namespace opforge::cpu

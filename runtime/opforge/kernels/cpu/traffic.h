@@ -22,6 +22,7 @@ void finish_traffic(Traffic traffic);
 
 // What makes it worth waking another thread: elements to compute, or bytes to move.
 inline constexpr int64_t kElementsPerThread = 32768;
+inline constexpr int64_t kCostlyElementsPerThread = 4096;
 inline constexpr int64_t kBytesPerThread = 256 << 10;
 
 }  // namespace opforge::cpu

@@ -1,0 +1,148 @@
+#include "opforge/kernels/cpu/mapper.h"
+
+#include <cstring>
+
+namespace opforge::cpu {
+namespace {
+
+bool stored_as(const Repr* types, Sources sources, Sinks sinks) {
+  for (const Source& source : sources) {
+    if (source.tensor->dtype().repr() != *types++ || !source.is_as_stored()) return false;
+  }
+  for (const Tensor* sink : sinks) {
+    if (sink == nullptr || sink->dtype().repr() != *types++) return false;
+  }
+  return true;
+}
+
+Tile tile_of(const Tensor& tensor, const Access& access) {
+  for (size_t k = 0; k < access.storages.size(); ++k) {
+    if (access.storages[k] == tensor.storage()) return access.tiles[k];
+  }
+  return {};
+}
+
+}  // namespace
+
+void ChosenLoop::prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks) {
+  const Kernel& table = kernel.kernel;
+  for (size_t i = 0; i < table.direct.size(); ++i) {
+    const Variant& direct = table.direct[i];
+    if (direct.key != table.variants[kernel.variant].key ||
+        !stored_as(direct.types, sources, sinks))
+      continue;
+    loop_ += table.variants.size() + i - kernel.variant;
+    types_ = direct.types;
+    return;
+  }
+}
+
+int64_t elements_per_thread(const BoundKernel* kernel) {
+  return kernel != nullptr && kernel->kernel.is_costly ? kCostlyElementsPerThread
+                                                       : kElementsPerThread;
+}
+
+Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType term,
+               const Shape& elements, const Ints& axes, const Access& access)
+    : sinks_(sinks),
+      term_bytes_(term.defined() ? term.bytes() : 0),
+      prefetch_(access.traffic == Traffic::kCached ? 0 : access.prefetch_distance) {
+  if (kernel != nullptr) loop_.emplace(*kernel, sources, term.defined() ? Sinks() : sinks);
+  const DType copied = loop_ || term.defined() ? term : sources[0].tensor->dtype();
+  size_t operand = 0;
+  const auto type_of = [&](const Tensor& x) {
+    return loop_ ? loop_->type(operand, x.dtype()) : copied;
+  };
+  for (const Source& source : sources) {
+    const Tensor& x = *source.tensor;
+    Reader& reader =
+        readers_.emplace_back(source, type_of(x), elements, axes, access.traffic, tile_of(x, access));
+    if (access.is_in_order) reader.expect_order();
+    // What a loop takes where it lies, the loop prefetches.
+    if (loop_ && reader.is_direct()) reader.set_traffic(Traffic::kCached);
+    ++operand;
+  }
+  operand += term.defined() ? 1 : 0;
+  for (const Tensor* sink : sinks) {
+    if (sink != nullptr) {
+      const Tile tile = tile_of(*sink, access);
+      const Traffic traffic = tile.data != nullptr ? Traffic::kCached : access.traffic;
+      Writer& writer = writers_.emplace_back(*sink, type_of(*sink), elements, axes, traffic, tile);
+      if (loop_ && writer.is_direct()) writer.set_traffic(Traffic::kCached);
+    }
+    ++operand;
+  }
+}
+
+// The longest stretch that every operand takes in one piece. Where a run ends within a granule,
+// that one granule is staged.
+int64_t Mapper::reach(int64_t position, int64_t most) {
+  int64_t count = most;
+  for (Reader& reader : readers_) count = std::min(count, reader.reach(position));
+  for (Writer& writer : writers_) count = std::min(count, writer.reach(position, most));
+  return count == most ? most : std::min(std::max(whole_granules(count), kGranule), most);
+}
+
+void Mapper::compute(int64_t position, int64_t count, void* terms) {
+  void* operands[kMaxOperands];
+  Pace pace = {.prefetch = prefetch_};
+  const bool is_tail = terms == nullptr && count < kGranule;
+  size_t k = 0;
+  for (Reader& reader : readers_) {
+    const void* values = reader.read_repeated(count);
+    pace.repeated |= uint32_t{values != nullptr} << k;
+    if (values == nullptr) {
+      values = is_tail ? reader.read_tail(position, count) : reader.read(position, count);
+    }
+    operands[k++] = const_cast<void*>(values);
+  }
+  if (terms != nullptr) operands[k++] = terms;
+  void* opened[kMaxOperands];
+  size_t w = 0;
+  for (const Tensor* sink : sinks_) {
+    if (sink != nullptr) opened[w] = writers_[w].open(position, count);
+    pace.repeated |= uint32_t{sink == nullptr} << k;
+    operands[k++] = sink != nullptr ? opened[w++] : dropped_;
+  }
+  (*loop_)(operands, padded(count), pace);
+  while (w-- > 0) writers_[w].close(opened[w], count);
+}
+
+void Mapper::copy(int64_t begin, int64_t end) {
+  for (int64_t position = begin; position < end; position += kBlock) {
+    const int64_t count = std::min(kBlock, end - position);
+    char* room = static_cast<char*>(writers_[0].open(position, count));
+    writers_[0].close(readers_[0].read(position, count, room), count);
+  }
+}
+
+void Mapper::run(int64_t begin, int64_t end) {
+  if (!loop_) return copy(begin, end);
+  while (begin < end) {
+    const int64_t count = reach(begin, end - begin);
+    compute(begin, count, nullptr);
+    begin += count;
+  }
+}
+
+Mapper::Terms Mapper::terms(int64_t position, int64_t count, char* room) {
+  if (!loop_) {
+    if (const void* values = readers_[0].read_in_place(position, count)) {
+      return {values, prefetch_ != 0};
+    }
+  }
+  for (int64_t done = 0, part = 0; done < count; done += part) {
+    char* to = room + done * term_bytes_;
+    if (loop_) {
+      part = reach(position + done, count - done);
+      compute(position + done, part, to);
+      continue;
+    }
+    part = std::min(kBlock, count - done);
+    const void* values = readers_[0].read(position + done, part, to);
+    if (values != to) std::memcpy(to, values, part * term_bytes_);
+  }
+  return {room, false};
+}
+
+}  // namespace opforge::cpu

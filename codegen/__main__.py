@@ -21,6 +21,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--built-in", action="store_true", help="the catalogue is opforge's own")
     parser.add_argument("--ops", nargs="+", help="only these, with the ops that they need")
     parser.add_argument("--dtypes", nargs="+", help="kernels for these only")
+    parser.add_argument(
+        "--one-size", action="store_true", help="cases of one size, and empty ones, for each layout"
+    )
     return parser
 
 
@@ -32,7 +35,7 @@ def _run(options: argparse.Namespace) -> None:
     else:
         from .cases.files import write_matrix  # Only tests need NumPy.
 
-        remove_stale(options.output, write_matrix(checked, options.output))
+        remove_stale(options.output, write_matrix(checked, options.output, options.one_size))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,10 +1,20 @@
 find_package(GTest REQUIRED)
-opforge_add_matrix(matrix opforge)
+option(OPFORGE_TEST_ONE_SIZE "Give each layout of the test matrix one size, as for a sanitized build" OFF)
+
+function(add_matrix target catalogue)
+  if(OPFORGE_TEST_ONE_SIZE)
+    set_property(TARGET ${catalogue} APPEND PROPERTY OPFORGE_ARGUMENTS --one-size)
+  endif()
+  opforge_add_matrix(${target} ${catalogue})
+endfunction()
+
+add_matrix(matrix opforge)
 if(NOT is_whole)  # The other tests need every op.
   return()
 endif()
 
-opforge_add_catalogue(language catalogues/language.yaml TESTS OUTPUT_DIR "${OPFORGE_GENERATED_DIR}/language")
+opforge_add_catalogue(language catalogues/language.yaml OUTPUT_DIR "${OPFORGE_GENERATED_DIR}/language")
+add_matrix(language_matrix language)
 
 file(GLOB runtime_test_sources CONFIGURE_DEPENDS runtime/*_test.cc)
 add_executable(runtime_tests ${runtime_test_sources})

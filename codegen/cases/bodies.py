@@ -22,6 +22,7 @@ from .passes import serial_sum_error
 from .python_rules import as_called, reduced, rule_shapes, run_move, run_reference
 
 _program = functools.cache(forward_program)
+_index_inputs = functools.cache(index_inputs)
 
 
 def _type_fact(dtype: DType, fact: str) -> float:
@@ -41,6 +42,7 @@ def kept_shape(op: Op, call: Call) -> list[int]:
     return reduced(elements_of(op, call), over_axes(op, call), keepdims=True)
 
 
+@functools.cache
 def _adds(op: Op) -> bool:
     words = (node.value for node in op.body.nodes() if isinstance(node, ast.Constant))
     return bool(op.body.calls("scatter")) and "add" in [
@@ -101,7 +103,7 @@ Part = Callable[[Estimate], Array]
 
 def _names(op: Op, call: Call, types: Assignment, inputs: Inputs, part: Part) -> dict[str, object]:
     """With a part of each estimate as the tensor. Indices always stand for themselves."""
-    indices = index_inputs(op)
+    indices = _index_inputs(op)
     arrays = {
         arg.name: [
             x.value if arg in indices else np.broadcast_to(part(x), x.value.shape)
@@ -125,7 +127,7 @@ def _move(op: Op, call: Call, types: Assignment, inputs: Inputs) -> list[list[Es
     dtype, errors = types[op.outputs[0].type], [np.zeros(()) for listed in values for _ in listed]
     if any(x.error.any() for listed in inputs.values() for x in listed):
         doubt = max(
-            (x.error.max(initial=0) for a in index_inputs(op) for x in inputs[a.name]), default=0
+            (x.error.max(initial=0) for a in _index_inputs(op) for x in inputs[a.name]), default=0
         )
         errors = [error + doubt for error in linear(lambda x: x.error)]
     if dtype.is_float and _adds(op):

@@ -151,15 +151,19 @@ def _is_valid(op: Op, call: Call, try_body: Callable[[Call], object]) -> bool:
     )
 
 
-def valid_calls(op: Op, try_body: Callable[[Call], object]) -> list[Call]:
-    """`try_body` raises if the body refuses a call that the op's rules let pass."""
+def valid_calls(
+    op: Op, try_body: Callable[[Call], object], sizes: Sequence[int] = ()
+) -> list[Call]:
+    """
+    `try_body` raises if the body refuses a call that the op's rules let pass. With `sizes`, each
+    sample keeps only the shapes that come nearest to so many elements.
+    """
     is_valid = functools.partial(_is_valid, op, try_body=try_body)
     if not op.samples and any(not a.has_default and not _choices(op, a) for a in op.attrs):
         raise CatalogueError(op.at, "an attribute has no default, so the tests need 'samples'")
     calls: list[Call] = []
     for group in [_sample_calls(op, s) for s in op.samples] or [_default_calls(op)]:
-        swept = (swept for i, call in enumerate(group) for swept in _with_attrs(op, call, i))
-        valid = [call for call in swept if is_valid(call)]
+        valid = _valid_in(op, group, is_valid, sizes)
         if not valid:
             cause = (
                 "one of its 'samples' is never a valid call"
@@ -176,6 +180,21 @@ def valid_calls(op: Op, try_body: Callable[[Call], object]) -> list[Call]:
             repr((call, [s.range for s in call.samples.values()])): call for call in everything
         }.values()
     )
+
+
+def _valid_in(
+    op: Op, group: Sequence[Call], is_valid: Callable[[Call], bool], sizes: Sequence[int]
+) -> list[Call]:
+    def swept(turn: int) -> list[Call]:
+        return list(filter(is_valid, _with_attrs(op, group[turn], turn)))
+
+    def nearest(size: int) -> list[Call]:
+        ratios = [(_largest(op, call) + 1) / (size + 1) for call in group]
+        turns = sorted(range(len(group)), key=lambda turn: abs(math.log(ratios[turn])))
+        return next(filter(None, map(swept, turns)), [])
+
+    chosen = map(nearest, sizes) if sizes else map(swept, range(len(group)))
+    return [call for calls in chosen for call in calls]
 
 
 def _without_each(op: Op, calls: Sequence[Call]) -> Iterator[Call]:

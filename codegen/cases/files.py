@@ -24,7 +24,7 @@ from ..rules.compositions import ops_reached
 from .case import Case, Input
 from .expected import Bounds
 from .numbers import Array, stored
-from .suites import BackwardSuite, ForwardSuite
+from .suites import ONE_SIZE, BackwardSuite, ForwardSuite
 
 
 @dataclass
@@ -52,18 +52,20 @@ class _Blob:
         return self.offsets[content]
 
 
-def write_matrix(checked: Checked, directory: Path) -> list[str]:
+def write_matrix(checked: Checked, directory: Path, one_size: bool = False) -> list[str]:
     """Gives the paths of its files. The suites come last, and only if no op has failed."""
-    suites = write_cases(checked, directory)
+    suites = write_cases(checked, directory, one_size)
     text = render("suites.cc.j2", namespace=checked.catalogue.namespace, suites=suites)
     write_if_changed(directory / "suites.cc", text.encode())
     indexes = (f"{lowered.name}/index.json" for lowered in checked.ops)
     return ["suites.cc", *indexes, *(name for suite in suites for name in suite.files)]
 
 
-def write_cases(checked: Checked, directory: Path) -> list[Suite]:
+def write_cases(checked: Checked, directory: Path, one_size: bool = False) -> list[Suite]:
     ops, report, suites = checked.ops, Report(), []
-    _tasks[:] = [functools.partial(_write_op, op, checked.catalogue, directory) for op in ops]
+    _tasks[:] = [
+        functools.partial(_write_op, op, checked.catalogue, directory, one_size) for op in ops
+    ]
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("fork")) as pool:
         futures = [pool.submit(_run_task, index) for index in range(len(ops))]
         for lowered, future in zip(ops, futures, strict=True):
@@ -81,15 +83,20 @@ def _run_task(index: int) -> list[Suite]:
     return _tasks[index]()
 
 
-def _write_op(lowered: LoweredOp, catalogue: Catalogue, directory: Path) -> list[Suite]:
+def _write_op(
+    lowered: LoweredOp, catalogue: Catalogue, directory: Path, one_size: bool
+) -> list[Suite]:
     """Unless its files are still right."""
-    index, fingerprint = directory / lowered.name / "index.json", _fingerprint(lowered, catalogue)
+    index = directory / lowered.name / "index.json"
+    fingerprint = _fingerprint(lowered, catalogue, one_size)
     suites = _earlier_suites(index, fingerprint)
     if suites and all((directory / name).is_file() for suite in suites for name in suite.files):
         return suites
     index.unlink(missing_ok=True)  # In case this run is interrupted.
     with np.errstate(all="ignore"):
-        suites = [_write_suite(source, directory) for source in _sources(lowered, catalogue)]
+        suites = [
+            _write_suite(source, directory) for source in _sources(lowered, catalogue, one_size)
+        ]
     write_if_changed(index, json.dumps({fingerprint: list(map(vars, suites))}).encode())
     return suites
 
@@ -102,13 +109,15 @@ def _generator_text() -> str:
     )
 
 
-def _fingerprint(lowered: LoweredOp, catalogue: Catalogue) -> str:
+def _fingerprint(lowered: LoweredOp, catalogue: Catalogue, one_size: bool) -> str:
     """Of all that an op's cases depend on. Its code shows the bodies of the ops that it inlines."""
     code = [table.functors for table in lowered.tables], lowered.descriptors[0].run
     entries = [op.entry for op in ops_reached(lowered.op, catalogue)]
     parts = (entries, code, catalogue.dtypes, catalogue.built(catalogue.dtypes.values()))
     allowed = [catalogue.dtypes_of(variable) for variable in lowered.op.types]
-    return hashlib.sha256((_generator_text() + repr((parts, allowed))).encode()).hexdigest()
+    return hashlib.sha256(
+        (_generator_text() + repr((parts, allowed, one_size))).encode()
+    ).hexdigest()
 
 
 def _earlier_suites(index: Path, fingerprint: str) -> list[Suite]:
@@ -116,8 +125,10 @@ def _earlier_suites(index: Path, fingerprint: str) -> list[Suite]:
     return [Suite(**fields) for fields in listed]
 
 
-def _sources(lowered: LoweredOp, catalogue: Catalogue) -> list[ForwardSuite | BackwardSuite]:
-    forward = ForwardSuite(lowered.op, catalogue)
+def _sources(
+    lowered: LoweredOp, catalogue: Catalogue, one_size: bool
+) -> list[ForwardSuite | BackwardSuite]:
+    forward = ForwardSuite(lowered.op, catalogue, ONE_SIZE if one_size else ())
     return [forward, *(BackwardSuite(forward, d.signature) for d in lowered.descriptors[1:])]
 
 

@@ -17,6 +17,11 @@ from ..catalogue.source import Code
 from .numbers import Array, carrier
 
 
+@functools.lru_cache(1024)
+def _zeros(shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(0, shape)
+
+
 @dataclass(frozen=True)
 class Tensor:
     """A tensor as rules and moves see it. Its shape is a list, like all their sequences."""
@@ -26,7 +31,7 @@ class Tensor:
 
     @staticmethod
     def of_shape(shape: Sequence[int], dtype: DType | None = None) -> "Tensor":
-        return Tensor(np.broadcast_to(0, shape), dtype)
+        return Tensor(_zeros(tuple(shape)), dtype)
 
     @property
     def shape(self) -> list[int]:

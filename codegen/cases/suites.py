@@ -22,6 +22,8 @@ from .expected import Arrays, Bounds, Types, bounds, float64_outputs, forward_bo
 from .gradients import derived_gradients, finite_differences, gradient_is_slope
 from .numbers import Array, cast
 
+ONE_SIZE = (5 * 67, 0)  # Elements: rows with a tail, and the empty tensor, which costs nothing.
+_ONE_SMALL_SIZE = (4 * 3,)  # In its place, for finite differences.
 _SMALL = 64  # Elements, for finite differences.
 _MOST_DIFFERENCED = 16  # Calls per dtype.
 _DOMAINS: tuple[Range | None, ...] = (
@@ -40,15 +42,17 @@ def _spread(calls: Sequence[Call], count: int) -> list[Call]:
 
 
 class ForwardSuite:
-    def __init__(self, op: Op, catalogue: Catalogue) -> None:
+    def __init__(self, op: Op, catalogue: Catalogue, sizes: Sequence[int] = ()) -> None:
+        """With `sizes`, only calls of about so many elements are made."""
         self.op = op
+        self.sizes = sizes
         self.signature: Signature = op
         self.catalogue = catalogue
         self.dtypes = catalogue.built(catalogue.dtypes_of(primary_type(op)))
 
     @functools.cached_property
     def calls(self) -> list[Call]:
-        return valid_calls(self.op, self._try_body)
+        return valid_calls(self.op, self._try_body, self.sizes)
 
     def _try_body(self, call: Call) -> None:
         types = resolve_types(self.op, call, self.dtypes[-1], 0, self.catalogue)
@@ -94,7 +98,8 @@ class ForwardSuite:
             "repeated",
             *(["first", "middle", "last"] if self.op.over is not None else []),
         ]
-        yield from ((call, style) for style in styles for call in _spread(middling, 5))
+        styled = _spread(middling, 1 if self.sizes else 5)
+        yield from ((call, style) for style in styles for call in styled)
         for attr in (attr for attr in self.op.attrs if attr.type == "dtype"):
             for turn, other in enumerate(self.catalogue.built(self.catalogue.dtypes.values())):
                 call = middling[turn % len(middling)].with_attr(attr.name, other)
@@ -131,6 +136,9 @@ class BackwardSuite:
     def __init__(self, forward: ForwardSuite, signature: Signature) -> None:
         self.forward = forward
         self.op = op = forward.op
+        self.differenced = (
+            ForwardSuite(op, forward.catalogue, _ONE_SMALL_SIZE) if forward.sizes else forward
+        )
         self.signature = signature
         is_kernel = op.body_kind == "kernel"
         is_derived = is_kernel and None in op.gradients.values()
@@ -140,20 +148,27 @@ class BackwardSuite:
         self.is_slope = not is_kernel or gradient_is_slope(forward_program(op, forward.catalogue))
 
     def cases(self, dtype: DType) -> Iterator[Case]:
-        typed = [entry for entry in self.forward.typed_calls(dtype) if self._has_gradient(entry[2])]
         if self.program is not None:
+            typed = self._typed_calls(self.forward, dtype)
             yield from (self._derived_case(*entry, turn) for turn, entry in enumerate(typed))
-        if not self.is_slope:
-            return
+        if self.is_slope:
+            yield from self._differenced_cases(dtype)
+
+    def _differenced_cases(self, dtype: DType) -> Iterator[Case]:
+        typed = self._typed_calls(self.differenced, dtype)
         small = [entry for entry in typed if entry[1] == "plain" and entry[0].size <= 2 * _SMALL]
         small = small or sorted(typed, key=lambda entry: entry[0].size)[:1]
-        chosen = _spread([call for call, _, _ in small], _MOST_DIFFERENCED)
+        most = _MOST_DIFFERENCED // 4 if self.forward.sizes else _MOST_DIFFERENCED
+        chosen = _spread([call for call, _, _ in small], most)
         cases = [self._differenced_case(call, types) for call, _, types in small if call in chosen]
         if typed and not any(cases):
             raise CatalogueError(
                 self.op.at, "its test inputs give no finite values; add 'samples' with a 'range'"
             )
         yield from (case for case in cases if case)
+
+    def _typed_calls(self, suite: ForwardSuite, dtype: DType) -> list[tuple[Call, str, Types]]:
+        return [entry for entry in suite.typed_calls(dtype) if self._has_gradient(entry[2])]
 
     def _has_gradient(self, types: Types) -> bool:
         return any(types[arg.type].is_float for arg in self.op.gradients)

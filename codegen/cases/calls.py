@@ -24,7 +24,7 @@ Shape = list[int]
 
 # Around the CPU's granule (64) and block (512), and beyond a CUDA tile (2048).
 _LENGTHS = (0, 1, 2, 7, 63, 64, 65, 511, 513, 2200)
-_THREADED = 66_000  # Elements.
+THREADED = 66_000  # Elements.
 _SHAPES: list[Shape] = [
     [],
     *([n] for n in _LENGTHS),
@@ -132,7 +132,7 @@ def first_false(
         return -1
 
 
-def _is_valid(op: Op, call: Call, try_body: Callable[[Call], object]) -> bool:
+def is_valid_call(op: Op, call: Call, try_body: Callable[[Call], object]) -> bool:
     names = names_of(op, call)
     try:
         if first_false(op, call) is not None:
@@ -158,7 +158,7 @@ def valid_calls(
     `try_body` raises if the body refuses a call that the op's rules let pass. With `sizes`, each
     sample keeps only the shapes that come nearest to so many elements.
     """
-    is_valid = functools.partial(_is_valid, op, try_body=try_body)
+    is_valid = functools.partial(is_valid_call, op, try_body=try_body)
     if not op.samples and any(not a.has_default and not _choices(op, a) for a in op.attrs):
         raise CatalogueError(op.at, "an attribute has no default, so the tests need 'samples'")
     calls: list[Call] = []
@@ -186,10 +186,10 @@ def _valid_in(
     op: Op, group: Sequence[Call], is_valid: Callable[[Call], bool], sizes: Sequence[int]
 ) -> list[Call]:
     def swept(turn: int) -> list[Call]:
-        return list(filter(is_valid, _with_attrs(op, group[turn], turn)))
+        return list(filter(is_valid, with_attrs(op, group[turn], turn)))
 
     def nearest(size: int) -> list[Call]:
-        ratios = [(_largest(op, call) + 1) / (size + 1) for call in group]
+        ratios = [(largest_size(op, call) + 1) / (size + 1) for call in group]
         turns = sorted(range(len(group)), key=lambda turn: abs(math.log(ratios[turn])))
         return next(filter(None, map(swept, turns)), [])
 
@@ -216,7 +216,7 @@ def _default_calls(op: Op) -> list[Call]:
     ]
 
 
-def _sample_call(sample: Sample, n: int) -> Call:
+def sample_call(sample: Sample, n: int) -> Call:
     shapes = {
         name: [[max(evaluate(size.text, {"n": n}), 0) for size in shape] for shape in given.shapes]
         for name, given in sample.inputs.items()
@@ -224,43 +224,43 @@ def _sample_call(sample: Sample, n: int) -> Call:
     return Call(shapes, sample.attrs, sample.inputs)
 
 
-def _largest(op: Op, call: Call) -> int:
+def largest_size(op: Op, call: Call) -> int:
     """The elements of its largest tensor."""
     shapes = list(call.shapes.values())
     with contextlib.suppress(*REFUSALS):
-        shapes += rule_shapes(op, names_of(op, next(_with_attrs(op, call, 0)))).values()
+        shapes += rule_shapes(op, names_of(op, next(with_attrs(op, call, 0)))).values()
     known = (shape for listed in shapes for shape in listed if None not in shape)
     return max(map(math.prod, known), default=0)
 
 
 def _n_reaching(op: Op, sample: Sample, elements: int) -> int:
     sizes = (int(1.1**k) for k in range(math.ceil(math.log(elements + 1, 1.1)) + 3))
-    return next((n for n in sizes if _largest(op, _sample_call(sample, n)) >= elements), 1)
+    return next((n for n in sizes if largest_size(op, sample_call(sample, n)) >= elements), 1)
 
 
 def _sample_calls(op: Op, sample: Sample) -> list[Call]:
-    calls = [_sample_call(sample, n) for n in _LENGTHS]
-    threaded = _n_reaching(op, sample, _THREADED)
+    calls = [sample_call(sample, n) for n in _LENGTHS]
+    threaded = _n_reaching(op, sample, THREADED)
     small = [
         c
         for n, c in zip(_LENGTHS, calls, strict=True)
-        if n == threaded or _largest(op, c) < _THREADED
+        if n == threaded or largest_size(op, c) < THREADED
     ]
-    return [*small, _sample_call(sample, threaded)]
+    return [*small, sample_call(sample, threaded)]
 
 
 def calls_of_size(op: Op, elements: int) -> Iterator[Call]:
     """Calls whose largest tensor has about so many elements. The op may refuse some of them."""
     matrix = [max(elements // _ROW, 1), min(elements, _ROW)]
-    calls = [_sample_call(sample, _n_reaching(op, sample, elements)) for sample in op.samples] or [
+    calls = [sample_call(sample, _n_reaching(op, sample, elements)) for sample in op.samples] or [
         Call({arg.name: [shape] * (1 + arg.is_list) for arg in op.inputs}, {})
         for shape in (matrix, [elements])
     ]
     # A sample without `n` keeps its size.
-    for call in sorted(calls, key=lambda call: _largest(op, call) < elements // 2):
+    for call in sorted(calls, key=lambda call: largest_size(op, call) < elements // 2):
         defaults = {attr.name: attr.default for attr in op.attrs if attr.has_default}
-        yield from _with_attrs(op, replace(call, attrs=defaults | dict(call.attrs)), 0)
-        yield from _with_attrs(op, call, 0)
+        yield from with_attrs(op, replace(call, attrs=defaults | dict(call.attrs)), 0)
+        yield from with_attrs(op, call, 0)
 
 
 def _choices(op: Op, attr: Attr) -> list[Any]:
@@ -274,7 +274,7 @@ def _choices(op: Op, attr: Attr) -> list[Any]:
     return [False, True] if attr.type == "bool" else list(attr.words) or default
 
 
-def _with_attrs(op: Op, call: Call, turn: int) -> Iterator[Call]:
+def with_attrs(op: Op, call: Call, turn: int) -> Iterator[Call]:
     """Sweeps the attributes left unset. Bools take turns, as do the words of a large call."""
     choices = {}
     for attr in op.attrs:
@@ -293,7 +293,7 @@ def _broadcasts(op: Op, call: Call) -> Iterator[Call]:
             smaller = [shape[1:], [*shape[:-1], 1], []]
             yield from (
                 call.with_shapes(name, [s])
-                for s in (smaller if call.size < _THREADED else smaller[:1])
+                for s in (smaller if call.size < THREADED else smaller[:1])
             )
 
 

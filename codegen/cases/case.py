@@ -1,11 +1,14 @@
 """One case of the matrix."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..catalogue.dtypes import DType
+from .calls import THREADED
 from .expected import Bounds
 from .numbers import Array
+
+_MIDDLING = 5000  # Elements: enough for several blocks.
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,14 @@ class Case:
     outputs: Sequence[Sequence[Bounds] | None] = ()
     raises: str | None = None
     message: str = ""  # Part of the error's text.
+    only: Sequence[str] = ()  # The layouts, where the case does not take all that suit it.
 
     def layouts(self) -> list[str]:
         """How the driver lays the case out in memory: tests/matrix/layouts.h has the meanings."""
         if self.raises:
             return ["refused"]
+        if self.only:
+            return list(self.only)
         inputs = [tensor for listed in self.inputs for tensor in listed]
         outputs = [bounds for listed in self.outputs for bounds in listed or ()]
         layouts = [
@@ -46,4 +52,17 @@ class Case:
             (i.dtype, i.values.shape) == (o.dtype, o.low.shape) for i in inputs for o in outputs
         ):
             layouts.append("in_place")
-        return layouts
+        return [*layouts, *_hard_layouts(inputs, outputs)]
+
+
+def _hard_layouts(inputs: Sequence[Input], outputs: Sequence[Bounds]) -> Iterator[str]:
+    if not outputs:
+        return
+    size = max([sum(tensor.values.size for tensor in inputs), outputs[0].low.size])
+    can_overlap = any(i.dtype == outputs[0].dtype and i.values.size > 1 for i in inputs)
+    if can_overlap and outputs[0].low.size > 1 and size <= _MIDDLING:
+        yield "overlapping"
+    if outputs[-1].low.size > 0 and size <= _MIDDLING:
+        yield "unwritable"
+    if size >= THREADED:
+        yield "threads"

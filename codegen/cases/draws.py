@@ -15,7 +15,8 @@ def draw(style: str, shape: Sequence[int], dtype: DType, bounds: Range | None, s
     """
     Styles: `plain` values are small; `wide` ones cover the dtype's range; `special` ones are its
     edge cases; `first`, `middle` and `last` are plain, but for one special value at that place;
-    `distinct` ones are plain, and without ties as far as the dtype allows.
+    `distinct` ones are plain, and without ties as far as the dtype allows; `large` ones overflow a
+    narrow sum; `near ties` have 64 bits, and show a conversion that rounds twice.
     """
     random = np.random.default_rng(zlib.crc32(f"{seed} {style} {list(shape)}".encode()))
     if dtype.kind == "bool":
@@ -26,6 +27,10 @@ def draw(style: str, shape: Sequence[int], dtype: DType, bounds: Range | None, s
         return np.asarray(random.choice(_specials(dtype), shape))
     if style == "wide":
         return _wide(random, shape, dtype)
+    if style == "large":
+        return _within(random, shape, dtype, (90, 100))
+    if style == "near ties" and dtype.bits == 64:
+        return _near_ties(random, shape, dtype)
     values = _within(random, shape, dtype, (-4, 4) if dtype.is_float else (-9, 9))
     if style == "distinct":
         pool = list(dict.fromkeys(_within(random, [100 * values.size], dtype, (-4, 4)).tolist()))
@@ -55,6 +60,12 @@ def _wide(random: np.random.Generator, shape: Sequence[int], dtype: DType) -> Ar
     )
     exponents = np.where(random.random(shape) < 0.5, anywhere, random.uniform(-8, 10, shape))
     return cast(np.exp2(exponents) * random.choice([-1, 1], shape), dtype)
+
+
+def _near_ties(random: np.random.Generator, shape: Sequence[int], dtype: DType) -> Array:
+    """Just above halfway from a power of two to the next float, for every length of mantissa."""
+    whole = 2**50 + 2 ** random.integers(26, 50, shape) + 1
+    return np.asarray(whole / 2**50 if dtype.is_float else cast((whole - 1) * 2**10 + 1, dtype))
 
 
 def _specials(dtype: DType) -> Array:

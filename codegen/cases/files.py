@@ -26,6 +26,8 @@ from .expected import Bounds
 from .numbers import Array, stored
 from .suites import ONE_SIZE, BackwardSuite, ForwardSuite
 
+_MOST_UNWRITABLE = 5  # Cases for each op and dtype. The refusal does not depend on their values.
+
 
 @dataclass
 class Suite:
@@ -137,6 +139,9 @@ def _write_suite(source: ForwardSuite | BackwardSuite, directory: Path) -> Suite
     for dtype in source.dtypes:
         blob, stem = _Blob(), directory / suite.name / dtype.name
         records = [_record(case, source.signature, blob) for case in source.cases(dtype)]
+        _keep_layout(records, "unwritable", _MOST_UNWRITABLE)
+        if dtype not in source.threaded_dtypes:
+            _keep_layout(records, "threads", 0)
         layouts = (name for record in records for name in record["layouts"])
         suite.layouts[dtype.name] = list(dict.fromkeys(layouts))
         # JSON is YAML, and the standard library writes it far faster.
@@ -144,6 +149,11 @@ def _write_suite(source: ForwardSuite | BackwardSuite, directory: Path) -> Suite
         write_if_changed(stem.with_suffix(".yaml"), "".join(lines).encode(errors="replace"))
         write_if_changed(stem.with_suffix(".bin"), b"".join(blob.offsets))
     return suite
+
+
+def _keep_layout(records: list[dict[str, Any]], layout: str, most: int) -> None:
+    for record in [record for record in records if layout in record["layouts"]][most:]:
+        record["layouts"].remove(layout)
 
 
 def _record(case: Case, op: Signature, blob: _Blob) -> dict[str, Any]:

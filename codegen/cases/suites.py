@@ -2,18 +2,29 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..catalogue.dtypes import DType
+from ..catalogue.dtypes import FLOAT32, DType
 from ..catalogue.model import Catalogue, Op, SampleInput, Signature, TensorArg
 from ..diagnostics import CatalogueError
 from ..kernel.program import backward_program, forward_program
 from ..rules.checks import condition_text
+from ..rules.compositions import ops_reached
+from . import hard_calls
 from .bodies import Bodies
-from .calls import Call, first_false, primary_type, resolve_types, valid_calls, violating_call
+from .calls import (
+    THREADED,
+    Call,
+    first_false,
+    is_valid_call,
+    primary_type,
+    resolve_types,
+    valid_calls,
+    violating_call,
+)
 from .case import Case, Input
 from .draws import Range, draw
 from .estimates import Estimate, Purpose, exact
@@ -31,6 +42,10 @@ _DOMAINS: tuple[Range | None, ...] = (
     (0.15, 0.85),
     (1.25, 4),
 )  # Tried until the op is finite.
+_FAR_OUT: tuple[Range, ...] = ((-100, -90), (90, 100))  # Where exp overflows float32.
+_MANY_ROWS = "many rows of plain"  # A style.
+
+Typed = tuple[Call, str, Types]  # With the style of its values.
 
 
 def _spread(calls: Sequence[Call], count: int) -> list[Call]:
@@ -41,6 +56,10 @@ def _spread(calls: Sequence[Call], count: int) -> list[Call]:
     )
 
 
+def _only(style: str) -> Sequence[str]:
+    return ("fresh", "strided") if style == _MANY_ROWS else ()
+
+
 class ForwardSuite:
     def __init__(self, op: Op, catalogue: Catalogue, sizes: Sequence[int] = ()) -> None:
         """With `sizes`, only calls of about so many elements are made."""
@@ -49,6 +68,11 @@ class ForwardSuite:
         self.signature: Signature = op
         self.catalogue = catalogue
         self.dtypes = catalogue.built(catalogue.dtypes_of(primary_type(op)))
+        # For a costly case, of a kind that does not depend on the dtype.
+        self.usual_dtypes = [FLOAT32] if FLOAT32 in self.dtypes else self.dtypes[-1:]
+        self.has_native_sum = any(o.magnitude is not None for o in ops_reached(op, catalogue))
+        # Its bits must not depend on the threads, unless a library chooses the order of its sums.
+        self.threaded_dtypes = [] if self.has_native_sum else self.usual_dtypes
 
     @functools.cached_property
     def calls(self) -> list[Call]:
@@ -63,11 +87,18 @@ class ForwardSuite:
             Bodies(self.catalogue, Purpose.VALUES).outputs(self.op, call, types, inputs)
 
     def cases(self, dtype: DType) -> Iterator[Case]:
-        for call, style, types in self.typed_calls(dtype):
+        for call, style, types in (*self.typed_calls(dtype), *self.hard_calls(dtype)):
             arrays = self.draw(call, style, types)
             outputs = forward_bounds(self.op, self.catalogue, call, types, arrays)
-            yield Case(f"{style} values, {call}", self.inputs(arrays, types), call.attrs, outputs)
+            inputs = self.inputs(arrays, types)
+            yield Case(f"{style} values, {call}", inputs, call.attrs, outputs, only=_only(style))
         yield from example_cases(self.op, dtype, self.catalogue)
+        yield from self._refusals(dtype)
+
+    def _refusals(self, dtype: DType) -> Iterator[Case]:
+        for call, _, types in self._typed(((call, "plain") for call in self._oversized), dtype):
+            inputs = self.inputs(self.draw(call, "plain", types), types)
+            yield Case(f"oversized, {call}", inputs, call.attrs, (), "ValueError")
         for index, code in enumerate(self.op.require):
             if call_or_none := violating_call(self.op, self.calls, index):
                 call = call_or_none
@@ -78,9 +109,51 @@ class ForwardSuite:
                         str(call), inputs, call.attrs, (), "ValueError", condition_text(code)
                     )
 
-    def typed_calls(self, dtype: DType) -> Iterator[tuple[Call, str, Types]]:
+    def typed_calls(self, dtype: DType) -> Iterator[Typed]:
+        return self._typed(self._styled_calls(), dtype)
+
+    def plain_calls(self, dtype: DType) -> Iterator[Typed]:
+        return self._typed(((call, "plain") for call in self.calls), dtype)
+
+    def hard_calls(self, dtype: DType) -> Iterator[Typed]:
+        yield from self._typed(self._hard_styled_calls(dtype), dtype)
+        if dtype.bits == 64 and not dtype.is_float:
+            calls = hard_calls.long_scalars(self.op, self.calls, self._is_valid)
+            yield from self._typed(((call, "plain") for call in calls), dtype)
+
+    def _hard_styled_calls(self, dtype: DType) -> Iterator[tuple[Call, str]]:
+        yield from ((call, "plain") for call in self._partly_empty)
+        if dtype in self.usual_dtypes and not self.sizes:
+            yield from (
+                (call, _MANY_ROWS) for call in hard_calls.many_rows(self.op, self._is_valid)
+            )
+        if not self.op.inputs:
+            return
+        longest = max(self._middling, key=lambda call: call.size)
+        if self.op.over is not None or self.has_native_sum:
+            yield longest, "large"
+        floats = [d for d in self.catalogue.built(self.catalogue.dtypes.values()) if d.is_float]
+        for attr in (attr for attr in self.op.attrs if attr.type == "dtype" and dtype.bits == 64):
+            yield from ((self._middling[0].with_attr(attr.name, d), "near ties") for d in floats)
+
+    def _is_valid(self, call: Call) -> bool:
+        return is_valid_call(self.op, call, self._try_body)
+
+    @functools.cached_property
+    def _partly_empty(self) -> list[Call]:
+        return hard_calls.empty_among_inputs(self.op, self.calls, self._is_valid)
+
+    @functools.cached_property
+    def _oversized(self) -> list[Call]:
+        return list(hard_calls.oversized(self.op, self.calls))
+
+    @functools.cached_property
+    def _middling(self) -> list[Call]:
+        return [call for call in self.calls if 300 < call.size < 10_000] or self.calls
+
+    def _typed(self, styled: Iterable[tuple[Call, str]], dtype: DType) -> Iterator[Typed]:
         chosen_by = primary_type(self.op).attr
-        for turn, (given, style) in enumerate(self._styled_calls()):
+        for turn, (given, style) in enumerate(styled):
             call = given.with_attr(chosen_by.name, dtype) if chosen_by else given
             types = resolve_types(self.op, call, dtype, turn, self.catalogue)
             is_allowed = all(types[v] in v.allowed for v in self.op.types if v.is_derived)
@@ -91,7 +164,7 @@ class ForwardSuite:
         yield from ((call, "plain") for call in self.calls)
         if not self.op.inputs:
             return
-        middling = [call for call in self.calls if 300 < call.size < 10_000] or self.calls
+        middling = self._middling
         styles = [
             "special",
             "wide",
@@ -137,9 +210,13 @@ class BackwardSuite:
         self.forward = forward
         self.op = op = forward.op
         self.differenced = (
-            ForwardSuite(op, forward.catalogue, _ONE_SMALL_SIZE) if forward.sizes else forward
+            ForwardSuite(op, forward.catalogue, _ONE_SMALL_SIZE).plain_calls
+            if forward.sizes
+            else forward.typed_calls
         )
         self.signature = signature
+        # An expression may call an op with a native sum.
+        self.threaded_dtypes = [] if any(op.gradients.values()) else forward.threaded_dtypes
         is_kernel = op.body_kind == "kernel"
         is_derived = is_kernel and None in op.gradients.values()
         self.program = backward_program(op, signature, forward.catalogue) if is_derived else None
@@ -148,14 +225,20 @@ class BackwardSuite:
         self.is_slope = not is_kernel or gradient_is_slope(forward_program(op, forward.catalogue))
 
     def cases(self, dtype: DType) -> Iterator[Case]:
+        typed = self._differentiable(self.forward.typed_calls(dtype))
+        hard = self._differentiable(self.forward.hard_calls(dtype))
         if self.program is not None:
-            typed = self._typed_calls(self.forward, dtype)
-            yield from (self._derived_case(*entry, turn) for turn, entry in enumerate(typed))
+            yield from (self._derived_case(*entry, turn) for turn, entry in enumerate(typed + hard))
+        elif dtype in self.threaded_dtypes:
+            threaded = [entry for entry in typed if entry[0].size >= THREADED]
+            yield from (self._threaded_case(*entry) for entry in threaded[:1] + threaded[1:][-1:])
         if self.is_slope:
             yield from self._differenced_cases(dtype)
+            small = (entry for entry in hard if entry[1] == "plain" and entry[0].size <= _SMALL)
+            yield from filter(None, (self._differenced_case(c, types) for c, _, types in small))
 
     def _differenced_cases(self, dtype: DType) -> Iterator[Case]:
-        typed = self._typed_calls(self.differenced, dtype)
+        typed = self._differentiable(self.differenced(dtype))
         small = [entry for entry in typed if entry[1] == "plain" and entry[0].size <= 2 * _SMALL]
         small = small or sorted(typed, key=lambda entry: entry[0].size)[:1]
         most = _MOST_DIFFERENCED // 4 if self.forward.sizes else _MOST_DIFFERENCED
@@ -166,9 +249,12 @@ class BackwardSuite:
                 self.op.at, "its test inputs give no finite values; add 'samples' with a 'range'"
             )
         yield from (case for case in cases if case)
+        if small and self.op.body_kind == "kernel" and not dtype.is_narrow:
+            call, _, types = min(small, key=lambda entry: abs(entry[0].size - _ONE_SMALL_SIZE[0]))
+            yield from filter(None, (self._far_case(call, types, domain) for domain in _FAR_OUT))
 
-    def _typed_calls(self, suite: ForwardSuite, dtype: DType) -> list[tuple[Call, str, Types]]:
-        return [entry for entry in suite.typed_calls(dtype) if self._has_gradient(entry[2])]
+    def _differentiable(self, typed: Iterable[Typed]) -> list[Typed]:
+        return [entry for entry in typed if self._has_gradient(entry[2])]
 
     def _has_gradient(self, types: Types) -> bool:
         return any(types[arg.type].is_float for arg in self.op.gradients)
@@ -224,9 +310,24 @@ class BackwardSuite:
         if turn % 5 == 0 and len(gradients) > 1:  # A caller may want only some of them.
             del gradients[list(gradients)[turn % len(gradients)]]
         outputs = self._outputs({arg: [estimate] for arg, estimate in gradients.items()}, types)
-        return Case(f"{style} values, {call}", inputs, call.attrs, outputs)
+        return Case(f"{style} values, {call}", inputs, call.attrs, outputs, only=_only(style))
 
-    def _differenced_case(self, call: Call, types: Types) -> Case | None:
+    def _threaded_case(self, call: Call, style: str, types: Types) -> Case:
+        """Too large for finite differences, so its runs are only compared with each other."""
+        _, inputs = self._arguments(call, style, types, self.forward.draw(call, style, types))
+        return Case(f"{style} values, {call}", inputs, call.attrs, only=["threads"])
+
+    def _far_case(self, call: Call, types: Types, domain: Range) -> Case | None:
+        """Where the op itself is sure to be finite, no overflow excuses its gradient."""
+        arrays = self.forward.draw(call, "plain", types, domain)
+        outputs = forward_bounds(self.op, self.forward.catalogue, call, types, arrays)
+        ends = (end for listed in outputs for y in listed for end in (y.low, y.high))
+        if not all(np.isfinite(end).all() for end in ends):
+            return None
+        case = self._differenced_case(call, types, domain)
+        return case and replace(case, name=f"values from {domain[0]} to {domain[1]}, {case.name}")
+
+    def _differenced_case(self, call: Call, types: Types, far: Range | None = None) -> Case | None:
         op = self.op
 
         def function(arrays: Arrays) -> list[list[Array]]:
@@ -241,7 +342,9 @@ class BackwardSuite:
 
         is_composed = op.body_kind == "compose"  # Its ops may break ties in any way.
         style = "distinct" if is_composed else "plain"
-        draws = (self.forward.draw(call, style, types, domain) for domain in _DOMAINS)
+        draws = (
+            self.forward.draw(call, style, types, domain) for domain in ([far] if far else _DOMAINS)
+        )
         finite = next(
             (d for d in draws if all(np.isfinite(a).all() for out in function(d) for a in out)),
             None,
@@ -270,9 +373,11 @@ class BackwardSuite:
             op, function, finite, arriving, precision, may_cancel=is_composed
         )
         for arg, rounding in derived.items():
-            gradients[arg] = [
-                replace(slope, error=slope.error + rounding.error) for slope in gradients[arg]
-            ]
+            (slope,) = gradients[arg]
+            error = rounding.error
+            if far:  # At the least it is finite, and has the right sign.
+                error = np.where(np.isfinite(error), error, np.abs(slope.value))
+            gradients[arg] = [replace(slope, error=slope.error + error)]
         return Case(
             f"finite differences, {call}", inputs, call.attrs, self._outputs(gradients, types)
         )

@@ -22,11 +22,31 @@ std::vector<Attr> attrs_on(const Op& op, const Case& test, Device device) {
   return attrs;
 }
 
+// Row-major, from the start of `memory`. With a `direction` of -1, it ends there instead.
+Tensor dense_view(const Tensor& memory, const Shape& shape, int64_t direction) {
+  Strides strides(shape.size(), 0);
+  int64_t count = 1;
+  for (size_t axis = shape.size(); axis-- > 0; count *= shape[axis]) {
+    strides[axis] = direction * count;
+  }
+  return memory.as_strided(shape, strides, direction < 0 ? count - 1 : 0);
+}
+
+// Null if no output is asked for.
+const OutputData* first_output(const Case& test) {
+  for (const auto& list : test.outputs) {
+    if (list && !list->empty()) return list->data();
+  }
+  return nullptr;
+}
+
 // One call's tensors in memory.
 class Operands {
  public:
   Operands(const Op& op, const Case& test, std::string layout, Device device)
-      : layout_(std::move(layout)), device_(device) {
+      : layout_(std::move(layout)),
+        device_(device),
+        overlapping_(layout_ == "overlapping" ? first_output(test) : nullptr) {
     for (size_t i = 0; i < test.inputs.size(); ++i) {
       auto& list = inputs_.emplace_back();
       for (const InputData& in : test.inputs[i]) {
@@ -41,6 +61,11 @@ class Operands {
   }
 
   std::vector<Input> inputs() const { return as_inputs(inputs_); }
+
+  // Undefined, unless this is the output that shares an input's memory.
+  Tensor overlapping_output(const OutputData& out) const {
+    return &out == overlapping_ ? dense_view(shared_, out.shape, -1) : Tensor();
+  }
 
   const Placed& place_output(const OutputData& out) {
     const auto fits = [&](const Placed* input) {
@@ -61,7 +86,22 @@ class Operands {
   }
 
  private:
-  const Tensor& place_input(const InputData& in) {
+  // With room for the output too.
+  Tensor place_shared(const InputData& in) {
+    const int64_t count = element_count(in.shape);
+    const Shape room = {std::max(count, element_count(overlapping_->shape))};
+    std::string bytes(in.bytes, count * in.dtype.bytes());
+    bytes.resize(room[0] * in.dtype.bytes());
+    shared_ =
+        placed_.emplace_back(in.dtype, room, room, bytes.data(), layout_, 1, device_).tensor();
+    return dense_view(shared_, in.shape, 1);
+  }
+
+  Tensor place_input(const InputData& in) {
+    if (overlapping_ != nullptr && !shared_.defined() && in.dtype == overlapping_->dtype &&
+        element_count(in.shape) > 1) {
+      return place_shared(in);
+    }
     const int ordinal = static_cast<int>(placed_.size()) + 1;
     read_only_.push_back(&placed_.emplace_back(in.dtype, in.shape, in.distinct, in.bytes, layout_,
                                                ordinal, device_));
@@ -70,6 +110,8 @@ class Operands {
 
   std::string layout_;
   Device device_;
+  const OutputData* overlapping_;
+  Tensor shared_;
   std::deque<Placed> placed_;
   std::vector<const Placed*> read_only_;
   Results inputs_;
@@ -134,7 +176,67 @@ Results specs_of(const Op& op, const Case& test, Device device, size_t hidden_ax
   return specs;
 }
 
+// Gives every output that the case asks for, and puts spoil(tensor) in place of the last.
+std::string check_spoilt(const Op& op, const Case& test, Device device,
+                         Tensor (*spoil)(const Tensor&)) {
+  Operands operands(op, test, "contiguous", device);
+  Results results(op.outputs.size());
+  std::vector<const Placed*> placed;
+  std::vector<Output> outputs;
+  Tensor* last = nullptr;
+  for (size_t k = 0; k < results.size(); ++k) {
+    for (const OutputData& out : test.outputs[k].value_or(std::vector<OutputData>())) {
+      placed.push_back(&operands.place_output(out));
+      last = &results[k].emplace_back(placed.back()->tensor());
+    }
+    outputs.push_back(test.outputs[k] ? Output::into(results[k]) : Output::skip());
+  }
+  if (last == nullptr) return "it has no output";
+  *last = spoil(*last);
+  try {
+    call(op, operands.inputs(), attrs_on(op, test, device), outputs);
+  } catch (const ValueError& error) {
+    if (!std::string(error.what()).starts_with(text(op.name, ": "))) throw;
+    const bool intact = operands.inputs_unchanged() &&
+                        std::all_of(placed.begin(), placed.end(),
+                                    [](const Placed* output) { return output->unchanged(); });
+    return intact ? "" : "a refused call wrote to memory";
+  }
+  return text("an unwritable output with the strides ", last->strides(), " was not refused");
+}
+
+Tensor read_only(const Tensor& tensor) { return tensor.as_read_only(); }
+
+// A single element shares memory with no other.
+Tensor without_strides(const Tensor& tensor) {
+  if (tensor.size() == 1) return read_only(tensor);
+  return tensor.as_strided(tensor.shape(), Strides(tensor.ndim(), 0), 0);
+}
+
+std::string bits_on(int threads, const Op& op, const Case& test, Device device) {
+  const Operands operands(op, test, "contiguous", device);  // Anew, as the op may update them.
+  const int before = num_threads();
+  set_num_threads(threads);
+  const Results results = call(op, operands.inputs(), attrs_on(op, test, device));
+  set_num_threads(before);
+  std::string bits;
+  for (const Tensor& result : flattened(results)) {
+    if (result.defined()) bits += row_major_bytes(result);
+  }
+  return bits;
+}
+
 }  // namespace
+
+std::string check_unwritable(const Op& op, const Case& test, Device device) {
+  const std::string fault = check_spoilt(op, test, device, read_only);
+  return fault.empty() ? check_spoilt(op, test, device, without_strides) : fault;
+}
+
+std::string check_threads(const Op& op, const Case& test, Device device) {
+  const bool same = bits_on(1, op, test, device) == bits_on(3, op, test, device);
+  return same ? "" : "one thread and three give different bits";
+}
 
 std::string check_values(const Op& op, const Case& test, const std::string& layout, Device device) {
   Operands operands(op, test, layout, device);
@@ -147,8 +249,9 @@ std::string check_values(const Op& op, const Case& test, const std::string& layo
       continue;
     }
     for (const OutputData& out : *test.outputs[k]) {
-      placed[k].push_back(&operands.place_output(out));
-      results[k].push_back(placed[k].back()->tensor());
+      const Tensor shared = operands.overlapping_output(out);
+      placed[k].push_back(shared.defined() ? nullptr : &operands.place_output(out));
+      results[k].push_back(shared.defined() ? shared : placed[k].back()->tensor());
     }
     outputs.push_back(Output::into(results[k]));
   }

@@ -8,6 +8,9 @@
 //   transposed  the first input and the outputs are column-major
 //   broadcast   inputs with zero strides
 //   in_place    an output is an input
+//   overlapping the first output runs backwards through an input's memory
+//   unwritable  the last output is read-only, or has zero strides, and must be refused
+//   threads     one thread and three must give the same bits
 //   inferred    no data: shapes, with and without unknown dimensions
 //   refused     calls that must throw
 #pragma once

@@ -20,6 +20,8 @@ std::string check(const Row& row, const Case& test) {
   try {
     if (row.layout == "refused") return check_refusal(*row.op, test, device);
     if (row.layout == "inferred") return check_inference(*row.op, test, device);
+    if (row.layout == "unwritable") return check_unwritable(*row.op, test, device);
+    if (row.layout == "threads") return check_threads(*row.op, test, device);
     for (const cpu::Traffic traffic : traffics_for(row)) {
       cpu::force_traffic(traffic);
       std::string fault = check_values(*row.op, test, row.layout, device);

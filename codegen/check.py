@@ -11,6 +11,7 @@ from .catalogue.dtypes import BOOL, INT64
 from .catalogue.load import BUILT_IN_PATH, ROOT, built_in_catalogue, read_catalogue
 from .catalogue.model import Catalogue, Op
 from .diagnostics import CatalogueError, Report, RequestError, unknown
+from .limits import room_to_recurse
 from .lower.ops import LoweredOp, lower_op
 from .misspellings import misspellings
 
@@ -69,6 +70,7 @@ def named(what: str, names: Collection[str], entries: Mapping[str, Entry]) -> li
     return [entries[name] for name in names]
 
 
+@room_to_recurse()
 def _lowered(catalogue: Catalogue, selection: Selection, report: Report) -> Checked:
     if report.errors:  # A selected name may be that of a broken entry.
         selection = EVERYTHING
@@ -81,6 +83,8 @@ def _lowered(catalogue: Catalogue, selection: Selection, report: Report) -> Chec
     lowered: dict[Op, LoweredOp | None] = {}
     for op in wanted:
         if op.namespace == catalogue.namespace and op not in lowered:
+            if report.gives_up(op.at):
+                break
             lowered[op] = found = _lower_or_report(op, catalogue, report)
             wanted.extend(found.callees if found else ())
     ops = [found for op in own if (found := lowered.get(op))]

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
+from .limits import MAX_MISTAKES
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -62,6 +64,7 @@ class Report:
     def __init__(self) -> None:
         self.errors: list[CatalogueError] = []
         self.broken: set[str] = set()  # Declared with a mistake, so their uses are none.
+        self.has_given_up = False
 
     @contextmanager
     def within(self, subject: str = "", at: Location | None = None) -> Iterator[None]:
@@ -79,6 +82,13 @@ class Report:
         for error in errors:
             error.subject, error.others = error.subject or subject, []
             self.errors.append(error)
+
+    def gives_up(self, at: Location) -> bool:
+        """Whether the mistakes are too many to go on to the part at this place."""
+        if len(self.errors) >= MAX_MISTAKES and not self.has_given_up:
+            self.has_given_up = True
+            self.add([CatalogueError(at, f"stopped here, after {MAX_MISTAKES} mistakes or more")])
+        return self.has_given_up
 
     def stop_on_mistake(self) -> None:
         """Hands the mistakes to the report outside this one."""

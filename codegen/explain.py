@@ -10,6 +10,7 @@ from .kernel.functions import SCANS
 from .kernel.graph import in_order
 from .kernel.program import backward_program, forward_program
 from .kernel.show import body_text
+from .limits import room_to_recurse
 from .lower.ops import LoweredOp, lower_op
 from .lower.python import parameters
 from .lower.reference import derivation_text
@@ -17,6 +18,7 @@ from .output import render
 from .rules.moves import returns_views
 
 
+@room_to_recurse()
 def explain(op: Op, catalogue: Catalogue) -> str:
     lowered = lower_op(op, catalogue)
     shapes = [f"{name}: {code.text}" for name, code in op.shapes.items()]

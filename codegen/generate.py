@@ -5,6 +5,7 @@ import hashlib
 from .catalogue.dtypes import MACHINE
 from .catalogue.load import ROOT
 from .check import Checked
+from .limits import room_to_recurse
 from .lower import python, reference, shards
 from .lower.shape_rules import shape_rule
 from .output import render
@@ -16,6 +17,7 @@ def abi_hash() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in headers)).hexdigest()[:16]
 
 
+@room_to_recurse()
 def generate(checked: Checked) -> dict[str, str]:
     """By path."""
     catalogue, ops, namespace = checked.catalogue, checked.ops, checked.catalogue.namespace

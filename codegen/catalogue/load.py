@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .. import cxx
 from ..diagnostics import Report
+from ..limits import MAX_OPS
 from .dtypes import DType
 from .load_dtypes import load_dtype, load_group
 from .load_ops import load_op
@@ -48,6 +49,9 @@ def read_catalogue(
     for name in fields.keys() & SECTIONS:
         with report.within():
             sections[name] = fields[name].items()
+    if (count := len(sections["ops"])) > MAX_OPS:
+        cause = f"the file has {count} ops, and the limit is {MAX_OPS}; split it"
+        raise sections["ops"][MAX_OPS][0].error(cause)
 
     dtypes, groups = _types(sections, namespace, base, report)
     ops: dict[str, Op] = dict(base.ops) if base else {}
@@ -55,6 +59,8 @@ def read_catalogue(
     restated = tuple(dtype for dtype in declared if dtype.namespace != namespace)
     catalogue = Catalogue(namespace, base, dtypes, groups, ops, restated)
     for key, entry in sections["ops"]:
+        if report.gives_up(key.at):
+            break
         ops.pop(key.data, None)
         mistakes = Report()
         with mistakes.within(at=key.at):

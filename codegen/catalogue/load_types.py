@@ -30,6 +30,7 @@ class Types:
     def __init__(self, section: Value, attrs: Sequence[Attr], catalogue: Catalogue) -> None:
         self.section = section
         self.entries = {key.name(): entry for key, entry in section.items()}
+        self._check_count(len(self.entries))
         self.attrs = {attr.name: attr for attr in attrs if attr.type == "dtype"}
         self.catalogue = catalogue
         self.variables: dict[str, TypeVariable] = {}
@@ -64,9 +65,12 @@ class Types:
             if variable.is_derived or any(arg.type is variable for arg in inputs):
                 continue
             raise entry.error(f"no input has the type {name}, and it is not derived from another")
-        if len(self.variables) > MAX_TYPE_VARIABLES:
-            raise self.section.error(f"an op can have {MAX_TYPE_VARIABLES} types at most")
+        self._check_count(len(self.variables))
         return tuple(self.variables.values())
+
+    def _check_count(self, count: int) -> None:
+        if count > MAX_TYPE_VARIABLES:
+            raise self.section.error(f"an op can have {MAX_TYPE_VARIABLES} types at most")
 
     def _variable(self, name: str, use: Value) -> TypeVariable:
         if name not in self.variables:

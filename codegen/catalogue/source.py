@@ -1,23 +1,35 @@
 """YAML values that remember where they were written."""
 
 import ast
+import functools
+import itertools
 import keyword
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.reader import ReaderError
 
 from ..diagnostics import CatalogueError, Location, Report, nearest, unknown
-from ..limits import MAX_YAML_VALUES
+from ..limits import (
+    MAX_EXPRESSION_DEPTH,
+    MAX_FILE_BYTES,
+    MAX_YAML_CHARACTERS,
+    MAX_YAML_DEPTH,
+    MAX_YAML_VALUES,
+)
 
 _TAG = "tag:yaml.org,2002:"
+_TOO_DEEP = f"the expression is nested more than {MAX_EXPRESSION_DEPTH} deep"
+_YAML_TOO_DEEP = f"lists and mappings are nested more than {MAX_YAML_DEPTH} deep"
+_MOST_BITS = 1024  # Python refuses to print a far longer integer, even in a message.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +38,6 @@ class Value:
 
     data: Any
     at: Location
-    size: int = 1
 
     def error(self, cause: str) -> CatalogueError:
         return CatalogueError(self.at, cause)
@@ -123,13 +134,28 @@ class Code:
         text = value.data.strip()
         try:
             with warnings.catch_warnings(action="ignore"):
-                return Code(text, value.at, tuple(ast.parse(text).body))
+                code = Code(text, value.at, tuple(ast.parse(text).body))
         except SyntaxError as error:
             lines = text.split("\n")[: error.lineno or 1]
             before = "".join(lines[:-1]) + lines[-1][: (error.offset or 1) - 1]
             raise CatalogueError(_after(value.at, before), f"syntax: {error.msg}") from None
-        except (ValueError, MemoryError):
+        except (RecursionError, MemoryError):  # The second is the parser's own stack.
+            raise value.error(_TOO_DEEP) from None
+        except ValueError:
             raise value.error("the expression cannot be parsed") from None
+        code._check_limits()
+        return code
+
+    def _check_limits(self) -> None:
+        pending: list[tuple[ast.AST, int]] = [(statement, 0) for statement in self.statements]
+        while pending:
+            node, depth = pending.pop()
+            depth += _levels(node)
+            if depth > MAX_EXPRESSION_DEPTH:
+                raise CatalogueError(self.at, _TOO_DEEP)
+            if isinstance(node, ast.Constant) and _is_too_long(node.value):
+                raise self.error(node, "this integer does not fit 64 bits")
+            pending += ((child, depth) for child in ast.iter_child_nodes(node))
 
     @property
     def expression(self) -> ast.expr:
@@ -156,20 +182,67 @@ class Code:
         return pairs
 
     def locate(self, node: ast.expr | ast.stmt) -> Location:
-        lines = self.text.split("\n")[: node.lineno]
-        return _after(self.at, "".join(lines[:-1]) + lines[-1].encode()[: node.col_offset].decode())
+        return Location(self.at.path, self.at.text, self._places[node.lineno - 1][node.col_offset])
+
+    @functools.cached_property
+    def _places(self) -> list[list[int]]:
+        """For each byte of each line, its index in the file."""
+        printed, lines = _printed(self.at), []
+        for line in re.split(r"\r\n?|\n", self.text):
+            places: list[int] = []
+            for letter in line:
+                index = self.at.index if letter.isspace() else next(printed, self.at.index)
+                places += [index] * len(letter.encode())
+            lines.append([*places, self.at.index])
+        return lines
 
     def error(self, node: ast.expr | ast.stmt, cause: str) -> CatalogueError:
         return CatalogueError(self.locate(node), cause)
 
 
-def _after(scalar: Location, before: str) -> Location:
-    """Where a scalar's text continues after `before`. YAML folds and indents only white space."""
+def _levels(node: ast.AST) -> int:
+    """A chain such as `a and b and c` is compiled as pairs within pairs."""
+    if isinstance(node, ast.BoolOp):
+        return len(node.values) - 1
+    return len(node.ops) if isinstance(node, ast.Compare) else int(isinstance(node, ast.expr))
+
+
+def _is_too_long(value: object) -> bool:
+    return isinstance(value, int) and value.bit_length() > _MOST_BITS
+
+
+def _printed(scalar: Location) -> Iterator[int]:
+    """Where a scalar's letters are in the file. YAML folds and indents only white space."""
     opening = re.compile(r"(&\S+\s+)?([|>].*\n|[\"'])?").match(scalar.text, scalar.index)
-    printed = re.compile(r"\S").finditer(scalar.text, opening.end() if opening else scalar.index)
-    skip = len("".join(before.split()))
-    index = next((found.start() for i, found in enumerate(printed) if i == skip), scalar.index)
-    return Location(scalar.path, scalar.text, index)
+    letters = re.compile(r"\S").finditer(scalar.text, opening.end() if opening else scalar.index)
+    return (found.start() for found in letters)
+
+
+def _after(scalar: Location, before: str) -> Location:
+    """Where a scalar's text continues after `before`."""
+    rest = itertools.islice(_printed(scalar), len("".join(before.split())), None)
+    return Location(scalar.path, scalar.text, next(rest, scalar.index))
+
+
+@dataclass
+class _Extent:
+    """Of a value, with its aliases expanded."""
+
+    values: int = 1
+    characters: int = 0
+    depth: int = 1
+
+    def add(self, part: "_Extent", at: Location, *, is_key: bool) -> None:
+        self.values += 0 if is_key else part.values
+        self.characters += part.characters
+        self.depth = max(self.depth, part.depth + 1)
+        if self.values > MAX_YAML_VALUES:
+            raise CatalogueError(at, f"with its aliases, this exceeds {MAX_YAML_VALUES} values")
+        if self.characters > MAX_YAML_CHARACTERS:
+            cause = f"with its aliases, this exceeds {MAX_YAML_CHARACTERS} characters"
+            raise CatalogueError(at, cause)
+        if self.depth > MAX_YAML_DEPTH:
+            raise CatalogueError(at, f"with its aliases, {_YAML_TOO_DEEP}")
 
 
 class _Converter:
@@ -177,6 +250,7 @@ class _Converter:
         self.path = path
         self.yaml = yaml
         self.done: dict[int, Value | None] = {}
+        self.extents: dict[int, _Extent] = {}
 
     def convert(self, node: Node) -> Value:
         at = Location(self.path, node.start_mark.buffer, node.start_mark.pointer)
@@ -186,26 +260,31 @@ class _Converter:
         value = self.done[id(node)]
         if value is None:
             raise CatalogueError(at, "an alias refers to the value that holds it")
-        if value.size > MAX_YAML_VALUES:
-            raise CatalogueError(at, f"with its aliases, this exceeds {MAX_YAML_VALUES} values")
         return value
 
     def _fresh(self, node: Node, at: Location) -> Value:
         if isinstance(node, ScalarNode):
+            self.extents[id(node)] = _Extent(characters=len(node.value))
             return Value(self._scalar(node, at), at)
+        extent = self.extents[id(node)] = _Extent()
+        is_mapping = isinstance(node, MappingNode)
+        for i, part in enumerate(itertools.chain(*node.value) if is_mapping else node.value):
+            self.convert(part)
+            extent.add(self.extents[id(part)], at, is_key=is_mapping and i % 2 == 0)
         if isinstance(node, MappingNode):
-            entries = self._mapping(node)
-            return Value(entries, at, 1 + sum(value.size for _, value in entries.values()))
-        items = [self.convert(item) for item in node.value]
-        return Value(items, at, 1 + sum(item.size for item in items))
+            return Value(self._mapping(node), at)
+        return Value([self.convert(item) for item in node.value], at)
 
     def _scalar(self, node: ScalarNode, at: Location) -> Any:
         if node.tag not in {_TAG + name for name in ("bool", "int", "float", "null")}:
             return node.value
         try:
-            return self.yaml.constructor.construct_object(node)
+            value = self.yaml.constructor.construct_object(node)
         except (ValueError, KeyError, IndexError):
             raise CatalogueError(at, f"cannot read {node.value!r}") from None
+        if _is_too_long(value):
+            raise CatalogueError(at, "this integer does not fit 64 bits")
+        return value
 
     def _mapping(self, node: MappingNode) -> dict[Any, tuple[Value, Value]]:
         merged: dict[Any, tuple[Value, Value]] = {}
@@ -228,9 +307,16 @@ class _Converter:
 def read_yaml(path: Path, content: bytes | None = None) -> Value:
     """`content` is the file's, for a caller that has read it."""
     yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_YAML_DEPTH
     start = Location(str(path))
     try:
-        root = yaml.compose(path.read_bytes() if content is None else content)
+        if content is None:
+            with path.open("rb") as file:
+                content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise CatalogueError(start, f"the file exceeds {MAX_FILE_BYTES} bytes; split it")
+        with warnings.catch_warnings(action="ignore"):  # Of an anchor that is used again.
+            root = yaml.compose(content)
         return Value(None, start) if root is None else _Converter(str(path), yaml).convert(root)
     except OSError as error:
         raise CatalogueError(start, f"cannot read the file: {error.strerror}") from None
@@ -241,6 +327,8 @@ def read_yaml(path: Path, content: bytes | None = None) -> Value:
         mark = error.problem_mark or error.context_mark
         cause = ", ".join(part for part in (error.context, error.problem) if part)
         at = Location(str(path), mark.buffer, mark.pointer)
-        raise CatalogueError(at, f"YAML: {cause}") from None
-    except RecursionError:
-        raise CatalogueError(start, "the file is nested too deeply") from None
+        is_deep = isinstance(error, MaxDepthExceededError)
+        raise CatalogueError(at, _YAML_TOO_DEEP if is_deep else f"YAML: {cause}") from None
+    except (ValueError, OverflowError, KeyError, AssertionError) as error:
+        cause = f"YAML: an escape, a tag or the %YAML version is not valid: {error}"
+        raise CatalogueError(start, cause) from None

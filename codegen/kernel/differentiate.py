@@ -11,6 +11,8 @@ from .functions import FOR_HIGHER_ORDERS, FUNCTIONS, MIXERS, REDUCTIONS
 from .graph import Graph, Level, Node, in_order
 from .parser import Parser
 
+_LONGEST_CHAIN = 8
+
 
 @dataclass(frozen=True)
 class Term:
@@ -133,4 +135,7 @@ class Differentiator:
         return self._join("add", values) if values else zero
 
     def _join(self, op: str, nodes: Sequence[Node]) -> Node:
+        if len(nodes) > _LONGEST_CHAIN:  # Else a wide kernel would have a deep derivative.
+            half = len(nodes) // 2
+            nodes = [self._join(op, nodes[:half]), self._join(op, nodes[half:])]
         return functools.reduce(lambda a, b: self.graph.make(op, a, b), nodes)

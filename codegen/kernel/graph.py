@@ -69,6 +69,8 @@ class Graph:
     def __init__(self, at: Location) -> None:
         self.at = at  # Where the nodes made next are said to come from.
         self._nodes: dict[object, Node] = {}
+        self.depths: dict[Node, int] = {}
+        self.terms = 0  # How many the body has, with those of each call that is inlined.
 
     def input(self, arg: TensorArg, level: Level = Level.FULL) -> Node:
         return self._intern(Node("input", (), arg, level, False, self.at))
@@ -93,7 +95,9 @@ class Graph:
     def _intern(self, node: Node) -> Node:
         # A literal goes by its text: 1, 1.0 and True are equal in Python, as are both zeros.
         value = repr(node.value) if node.op == "literal" else node.value
-        return self._nodes.setdefault((node.op, node.args, value), node)
+        node = self._nodes.setdefault((node.op, node.args, value), node)
+        self.depths[node] = 1 + max((self.depths[arg] for arg in node.args), default=0)
+        return node
 
     def _simplify(self, op: str, args: tuple[Node, ...]) -> Node | None:
         """Only as far as it takes to keep `x ** 2`, and its derivative, from calling pow."""
@@ -118,13 +122,12 @@ def in_order(
 ) -> list[Node]:
     """Every node that the roots need, each after its arguments."""
     order: dict[Node, None] = {}
-
-    def visit(node: Node) -> None:
-        if node not in order:
-            for arg in () if is_leaf(node) else node.args:
-                visit(arg)
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
             order[node] = None
-
-    for root in roots:
-        visit(root)
+        elif node not in order:
+            pending.append((node, True))
+            pending += ((arg, False) for arg in reversed(() if is_leaf(node) else node.args))
     return list(order)

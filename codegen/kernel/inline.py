@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..catalogue.model import Attr, Op
+from ..diagnostics import CatalogueError
+from ..limits import MAX_CALL_DEPTH
 from .graph import Node
 
 if TYPE_CHECKING:
@@ -45,8 +47,12 @@ class CallSite:
 
 def call_site(parser: "Parser", call: ast.Call, callee: Op) -> tuple[CallSite, dict[str, Node]]:
     """With the names that the callee's body sees."""
-    if callee is parser.op or (parser.site and callee in parser.site.callers()):
+    callers = [parser.op, *(parser.site.callers() if parser.site else [])]
+    if callee in callers:
         raise parser.code.error(call, f"{callee.name} calls itself")
+    if len(callers) > MAX_CALL_DEPTH:
+        cause = f"its calls of ops are nested more than {MAX_CALL_DEPTH} deep"
+        raise CatalogueError(callers[-1].body.at, cause)
     is_map = callee.body_kind == "kernel" and callee.over is None and callee.inputs
     if not is_map or len(callee.outputs) != 1:
         raise parser.code.error(call, f"{callee.name} is not an element-wise op with one output")

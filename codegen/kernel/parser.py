@@ -9,6 +9,7 @@ from .. import cxx
 from ..catalogue.model import Catalogue, Op
 from ..catalogue.source import Code, Value
 from ..diagnostics import CatalogueError, Location, unknown
+from ..limits import MAX_KERNEL_DEPTH, MAX_KERNEL_TERMS
 from ..rules import values
 from ..rules.functions import RULE_FUNCTIONS
 from ..rules.op_calls import OPERATORS
@@ -62,6 +63,8 @@ class Parser:
         for target, value in self.code.assignments():
             self.names[target.id] = self.parse(value)
             self._not_lined_up.discard(target.id)
+            if self.graph.depths[self.names[target.id]] > MAX_KERNEL_DEPTH:
+                raise self._exceeds(f"is nested more than {MAX_KERNEL_DEPTH} deep")
         for arg in self.op.outputs:
             if arg.name not in self.names:
                 raise CatalogueError(
@@ -69,7 +72,15 @@ class Parser:
                 )
         return [self.names[arg.name] for arg in self.op.outputs]
 
+    def _exceeds(self, limit: str) -> CatalogueError:
+        cause = f"with its variables and the ops that it inlines, the kernel {limit}"
+        return CatalogueError(self.graph.at, f"{cause}; split it into ops, and compose them")
+
     def parse(self, node: ast.expr) -> Node:
+        if self.scope is not None or self.site is not None:
+            self.graph.terms += 1
+            if self.graph.terms > MAX_KERNEL_TERMS:
+                raise self._exceeds(f"has more than {MAX_KERNEL_TERMS} terms")
         if self._is_for_host(node):
             return self._host(node)
         match node:

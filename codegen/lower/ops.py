@@ -8,7 +8,7 @@ from ..diagnostics import CatalogueError, Report, each
 from ..kernel.program import backward_program, forward_program
 from ..kernel.stages import check_indices
 from ..rules.checks import require_statements, shape_statements
-from ..rules.compositions import Composition, depends_on_data, is_inlined, ops_reached
+from ..rules.compositions import Composition, calls_of, depends_on_data, is_inlined
 from ..rules.gradients import GradientTranslator
 from ..rules.moves import (
     has_constant_terms,
@@ -124,7 +124,7 @@ def _forward_move(lowered: LoweredOp, _scope: Scope, _catalogue: Catalogue) -> _
 
 def _forward_composed(lowered: LoweredOp, _scope: Scope, catalogue: Catalogue) -> _Body:
     op, composition = lowered.op, Composition(lowered.op, catalogue)
-    ops_reached(op, catalogue)  # Refuses a circle of calls.
+    calls_of(op, catalogue)  # Refuses a circle of calls.
     lowered.callees |= composition.callees
     lowered.functions["Results composed(const Call& call)"] = composition.statements
     if is_inlined(op, catalogue):

@@ -1,10 +1,12 @@
 """A `compose` body, as the statements that make its calls."""
 
 import ast
-from collections.abc import Iterable
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from ..catalogue.model import Catalogue, Op
 from ..diagnostics import CatalogueError
+from ..limits import MAX_CALL_DEPTH
 from .checks import has_open_size
 from .op_calls import OpsTranslator
 from .scope import Scope
@@ -50,21 +52,50 @@ class Composition(OpsTranslator):
         return [(whole, call), *zip(names, parts, strict=True)]
 
 
-def ops_reached(op: Op, catalogue: Catalogue, callers: Iterable[Op] = ()) -> list[Op]:
-    """The op, and all that its body calls, however deep."""
+@dataclass(frozen=True)
+class Calls:
+    """What an op's body calls."""
+
+    callees: tuple[Op, ...]
+    depth: int
+    has_open_size: bool  # The op, or one that it reaches.
+
+
+_known_calls: WeakKeyDictionary[Op, Calls] = WeakKeyDictionary()
+
+
+def calls_of(op: Op, catalogue: Catalogue, callers: tuple[Op, ...] = ()) -> Calls:
+    """Refuses a circle of calls. Each op is followed once, however many reach it."""
     if op in callers:
         raise CatalogueError(op.body.at, f"{op.name} calls itself")
-    if op.body_kind != "compose":
-        return [op]
-    home = catalogue.home_of(op)
-    callees = Composition(op, home).callees
-    deeper = (found for callee in callees for found in ops_reached(callee, home, [*callers, op]))
-    return list(dict.fromkeys([op, *deeper]))
+    calls = _known_calls.get(op)
+    if len(callers) + (calls.depth if calls else 0) > MAX_CALL_DEPTH:
+        cause = f"its calls of ops are nested more than {MAX_CALL_DEPTH} deep"
+        raise CatalogueError(callers[0].body.at, cause)
+    if calls is None:
+        home = catalogue.home_of(op)
+        callees = tuple(Composition(op, home).callees) if op.body_kind == "compose" else ()
+        deeper = [calls_of(callee, home, (*callers, op)) for callee in callees]
+        depth = max((found.depth + 1 for found in deeper), default=0)
+        is_open = has_open_size(op) or any(found.has_open_size for found in deeper)
+        calls = _known_calls[op] = Calls(callees, depth, is_open)
+    return calls
+
+
+def ops_reached(op: Op, catalogue: Catalogue) -> list[Op]:
+    """The op, and all that its body calls, however deep."""
+    reached: dict[Op, None] = {}
+    pending = [op]
+    while pending:
+        if (found := pending.pop()) not in reached:
+            reached[found] = None
+            pending += reversed(calls_of(found, catalogue).callees)
+    return list(reached)
 
 
 def depends_on_data(op: Op, catalogue: Catalogue) -> bool:
     """Whether the sizes of its outputs may."""
-    return any(map(has_open_size, [op] if op.shapes else ops_reached(op, catalogue)))
+    return has_open_size(op) if op.shapes else calls_of(op, catalogue).has_open_size
 
 
 def is_inlined(op: Op, catalogue: Catalogue) -> bool:

@@ -5,9 +5,10 @@ import ast
 from .. import cxx
 from ..catalogue.model import DEVICE, Attr, Catalogue, Op, TensorArg
 from ..catalogue.source import Code
+from ..diagnostics import unknown
 from .functions import AXES, RULE_FUNCTIONS, argument, plain
 from .scope import Scope
-from .translator import Function, Translator
+from .translator import Translator
 from .types import type_variable_cxx
 from .values import (
     BOOL,
@@ -58,9 +59,8 @@ class OpsTranslator(Translator):
     """Calls are calls of ops, and so are operators on tensors. Types are values too."""
 
     def __init__(self, code: Code, scope: Scope, op: Op, catalogue: Catalogue) -> None:
-        ops = {name: self._op_function(callee) for name, callee in catalogue.ops.items()}
         cast = plain("autograd::converted", TENSOR, {"x": TENSOR, "dtype": DTYPE})
-        super().__init__(code, scope, RULE_FUNCTIONS | {"cast": cast} | ops)
+        super().__init__(code, scope, RULE_FUNCTIONS | {"cast": cast})
         self.op = op
         self.catalogue = catalogue
         self.callees: dict[Op, None] = {}
@@ -105,14 +105,16 @@ class OpsTranslator(Translator):
             return self._has_tensor(node.operand)
         return self.any(node).type.required() == TENSOR
 
-    def _op_function(self, callee: Op) -> Function:
-        def translate(_: Translator, call: ast.Call) -> Expression:
-            # Such as max(axis, 0), which is about numbers.
-            if callee.name in RULE_FUNCTIONS and not (call.args and self._has_tensor(call.args[0])):
-                return RULE_FUNCTIONS[callee.name](self, call)
-            return self._call_op(callee, call)
-
-        return translate
+    def on_call(self, node: ast.Call) -> Expression:
+        name = ast.unparse(node.func)
+        if name in self.catalogue.ops:
+            # Not such as max(axis, 0), which is about numbers.
+            if name not in RULE_FUNCTIONS or (node.args and self._has_tensor(node.args[0])):
+                return self._call_op(self.catalogue.ops[name], node)
+        elif name not in self.functions:
+            known = [*self.functions, *self.catalogue.ops]
+            raise self.error(node, unknown("function", name, known))
+        return super().on_call(node)
 
     def _call_op(self, callee: Op, call: ast.Call) -> Expression:
         """Several outputs come as one list."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from .. import cxx
 from ..catalogue.source import Code
 from ..diagnostics import CatalogueError, unknown
+from ..limits import MAX_RULE_CHARACTERS
 from .scope import Scope
 from .values import (
     BOOL,
@@ -53,16 +54,24 @@ class Translator:
         self.code = code
         self.scope = scope
         self.functions = functions
+        self._done: dict[ast.expr, Expression] = {}
 
     def error(self, node: ast.expr, cause: str) -> CatalogueError:
         return self.code.error(node, cause)
 
     def any(self, node: ast.expr) -> Expression:
         """May be an optional value."""
+        if node not in self._done:  # Parents ask more than once, which would double at each level.
+            self._done[node] = self._translate(node)
+        return self._done[node]
+
+    def _translate(self, node: ast.expr) -> Expression:
         handler = getattr(self, f"on_{type(node).__name__.lower()}", None)
         if handler is None:
             raise self.error(node, f"'{ast.unparse(node)}' is not allowed here")
         result: Expression = handler(node)
+        if len(result.cxx) > MAX_RULE_CHARACTERS:
+            raise self.error(node, f"this takes more than {MAX_RULE_CHARACTERS} characters of C++")
         return result
 
     def value(self, node: ast.expr) -> Expression:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import threading
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -31,7 +32,8 @@ class Graph:
         self._specs = specs
         self._by_call: dict[Hashable, _Traced] = {}  # By the arguments' own shapes.
         self._by_spec: dict[Hashable, _Traced] = {}  # By the shapes that were traced.
-        self._lock = threading.RLock()
+        # By process: a forked child must not wait for a thread that it does not have.
+        self._locks: dict[int, threading.RLock] = {}
         self._latest: _Traced | None = None
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -75,7 +77,7 @@ class Graph:
         specs = self._checked_specs(template.fill(tensors)[0])
         specs += tensors[len(specs) :]
         spec_key = _key(specs, template)
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
             traced = self._by_spec.get(spec_key)
             if traced is None:
                 flat = _trees.FlatFunction(

@@ -135,7 +135,7 @@ class Reader {
 std::optional<Tensor> tensor_from(PyObject* value) {
   if (const Tensor* tensor = as_tensor(value)) return *tensor;
   if (!nb::hasattr(value, "__array_interface__")) return std::nullopt;
-  return *as_tensor(package_function("_arrays", "asarray")(nb::handle(value)).ptr());
+  return *as_tensor(call_package("_arrays", "asarray", nb::handle(value)).ptr());
 }
 
 nb::object wrap_output(const TensorSpec& spec, std::vector<Tensor>& tensors) {

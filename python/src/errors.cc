@@ -1,4 +1,5 @@
 // C++ exceptions as Python's.
+#include "opforge/device/memory.h"
 #include "opforge/dispatch/operands.h"
 #include "parts.h"
 
@@ -32,6 +33,7 @@ void raise_current_exception() {
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::bad_alloc&) {
+    release_cached_memory(Device::cpu());  // Or the next call would fail in the same way.
     PyErr_NoMemory();
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what());
@@ -50,6 +52,8 @@ void bind_errors(nb::module_& module) {
     try {
       std::rethrow_exception(exception);
     } catch (const Error&) {
+      raise_current_exception();
+    } catch (const std::bad_alloc&) {
       raise_current_exception();
     }
   });

@@ -138,7 +138,7 @@ PyObject* get_item(PyObject* self, PyObject* key) {
   const bool is_watched = Recorder::innermost() != nullptr || x.id() != 0 || !x.has_data();
   return guarded([&] {
     if (!is_basic(items))
-      return package_function("_indexing", "get_item")(nb::handle(self), nb::handle(key));
+      return call_package("_indexing", "get_item", nb::handle(self), nb::handle(key));
     return wrap(is_watched ? view_at<OpSteps>(x, items) : view_at<StrideSteps>(x, items));
   });
 }
@@ -147,8 +147,7 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
   const nb::object done = nb::steal(guarded([&] {
     if (value == nullptr) fail<TypeError>("a tensor's elements cannot be deleted");
     const char* module = is_basic(items_of(key)) ? "_writes" : "_indexing";
-    return package_function(module, "set_item")(nb::handle(self), nb::handle(key),
-                                                nb::handle(value));
+    return call_package(module, "set_item", nb::handle(self), nb::handle(key), nb::handle(value));
   }));
   return done.is_valid() ? 0 : -1;
 }

@@ -2,21 +2,12 @@
 
 #include "opforge/device/gpu.h"
 #include "opforge/device/isa.h"
-#include "opforge/device/long_work.h"
 #include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
 #include "parts.h"
 
 namespace opforge::python {
 namespace {
-
-// Long work gives up the GIL, if its thread holds it.
-constexpr LongWorkHooks kGilHooks = {
-    []() -> void* { return PyGILState_Check() != 0 ? PyEval_SaveThread() : nullptr; },
-    [](void* state) {
-      if (state != nullptr) PyEval_RestoreThread(static_cast<PyThreadState*>(state));
-    },
-};
 
 void bind_settings(nb::module_& module) {
   module.def("num_threads", num_threads, "The most threads that one CPU op uses.");
@@ -38,7 +29,7 @@ void bind_settings(nb::module_& module) {
 NB_MODULE(_core, module) {
   namespace python = opforge::python;
   nanobind::set_leak_warnings(false);  // Dtypes, and a program's global tensors, live to the end.
-  opforge::set_long_work_hooks(&python::kGilHooks);
+  python::bind_gil();
   python::bind_errors(module);
   python::bind_dtypes_and_devices(module);
   python::bind_tensor(module);

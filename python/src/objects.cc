@@ -82,10 +82,6 @@ Device to_device_value(nb::handle device) {
                    "; it must be 'cpu', 'cuda' or 'cuda:N'");
 }
 
-nb::object package_function(const char* module, const char* name) {
-  return nb::module_::import_(text("opforge.", module).c_str()).attr(name);
-}
-
 void bind_dtypes_and_devices(nb::module_& module) {
   bind_dtype(module);
   bind_device(module);

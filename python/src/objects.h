@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include "gil.h"
 #include "opforge/core/error.h"
 #include "opforge/core/tensor.h"
 
@@ -37,8 +38,12 @@ Device to_device_value(nb::handle device);
 
 inline const char* type_of(PyObject* object) { return Py_TYPE(object)->tp_name; }
 
-// A function of the package's Python half, such as package_function("_writes", "set_item").
-nb::object package_function(const char* module, const char* name);
+// Calls a function of the package's Python half, as in call_package("_arrays", "asarray", x).
+template <class... Arguments>
+nb::object call_package(const char* module, const char* name, const Arguments&... arguments) {
+  const nb::object function = nb::module_::import_(text("opforge.", module).c_str()).attr(name);
+  return run_python([&] { return function(arguments...); });
+}
 
 // Raises the exception that is being handled in Python.
 void raise_current_exception();

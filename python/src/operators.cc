@@ -26,7 +26,7 @@ PyObject* in_place_call(const Op& op, PyObject* target, PyObject* other) {
     if (Recorder::innermost() == nullptr) {
       arguments.call_into(target);
     } else {
-      package_function("_writes", "overwrite")(nb::handle(target), arguments.call(), op.name);
+      call_package("_writes", "overwrite", nb::handle(target), arguments.call(), op.name);
     }
     return nb::borrow(target);
   });

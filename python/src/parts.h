@@ -7,6 +7,7 @@
 
 namespace opforge::python {
 
+void bind_gil();
 void bind_errors(nb::module_& module);
 void bind_dtypes_and_devices(nb::module_& module);
 void bind_tensor(nb::module_& module);

@@ -8,7 +8,7 @@
 namespace opforge::python {
 namespace {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using Waits = nb::call_guard<WithoutGil>;
 
 // One for each `with stream:` that this thread is in.
 thread_local std::list<StreamScope> open_scopes;
@@ -36,8 +36,8 @@ void bind_stream(nb::module_& module) {
           "Another library's cudaStream_t, which must outlive every tensor that is used on it.")
       .def_prop_ro("device", &Stream::device)
       .def_prop_ro("handle", handle_of, "The cudaStream_t, as an integer.")
-      .def("synchronize", &Stream::synchronize, WithoutGil(), "Waits until its work is done.")
-      .def("wait", &Stream::wait, nb::arg("event"), WithoutGil(),
+      .def("synchronize", &Stream::synchronize, Waits(), "Waits until its work is done.")
+      .def("wait", &Stream::wait, nb::arg("event"), Waits(),
            "Makes work that is queued from now on wait for the event.")
       .def("__eq__", same_queue, nb::arg().none())
       .def("__hash__", handle_of)
@@ -64,8 +64,8 @@ void bind_event(nb::module_& module) {
                          "The point that a stream's queue had reached when the event was made.");
   type.def(nb::init<const Stream&>(), nb::arg("stream"))
       .def("done", &Event::done, "Whether the work before it has finished.")
-      .def("synchronize", &Event::synchronize, WithoutGil(), "Waits for the work before it.")
-      .def("seconds_since", &Event::seconds_since, nb::arg("start"), WithoutGil(),
+      .def("synchronize", &Event::synchronize, Waits(), "Waits for the work before it.")
+      .def("seconds_since", &Event::seconds_since, nb::arg("start"), Waits(),
            "The time between two events of one device. It waits for both.");
   type.attr("__module__") = "opforge";
 }
@@ -82,7 +82,7 @@ void bind_streams(nb::module_& module) {
       "synchronize",
       [](nb::handle device) {
         const Stream stream = Stream::current(to_device_value(device));
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         stream.synchronize();
       },
       nb::arg("device") = "cuda", "Waits for this thread's current stream on the device.");

@@ -117,6 +117,8 @@ void bind_tensor(nb::module_& module) {
       .def("item", item, "Its one element, as a Python number.");
   type.attr("__module__") = "opforge";
   tensor_type = reinterpret_cast<PyTypeObject*>(type.ptr());
+  // nanobind makes its pool when the first tensor is freed, and aborts if memory has run out then.
+  wrap(Tensor::shape_only({}, dtype_of<bool>()));
   bind_helpers(module);
   bind_dtype_rules(module);
 }

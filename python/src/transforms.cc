@@ -32,7 +32,8 @@ nb::list list_of(std::vector<Tensor> tensors) {
 
 auto flat_function(nb::handle function) {
   return [function](const std::vector<Tensor>& tensors) {
-    return tensors_of(function(list_of(tensors)));
+    const nb::list arguments = list_of(tensors);
+    return tensors_of(run_python([&] { return function(arguments); }));
   };
 }
 

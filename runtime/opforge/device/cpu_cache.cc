@@ -36,10 +36,9 @@ class BlockCache {
     return remove(entry);
   }
 
-  void put(void* data, size_t size) {
+  void put(void* data, size_t size) noexcept {
     const std::lock_guard lock(mutex_);
-    if (size > limit_) return std::free(data);
-    by_size_.emplace(size, by_age_.insert(by_age_.end(), {data, size}));
+    if (size > limit_ || !add({data, size})) return std::free(data);
     bytes_ += size;
     evict_down_to(limit_);
   }
@@ -66,6 +65,18 @@ class BlockCache {
     size_t size;
   };
   using BySize = std::multimap<size_t, std::list<Block>::iterator>;
+
+  // Tensors are freed just when memory has run out, so there may be none for these two nodes.
+  bool add(Block block) {
+    try {
+      std::list<Block> node = {block};
+      by_size_.emplace(block.size, node.begin());
+      by_age_.splice(by_age_.end(), node);
+      return true;
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
+  }
 
   void* remove(BySize::iterator entry) {
     const Block block = *entry->second;

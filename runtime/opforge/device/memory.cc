@@ -81,6 +81,17 @@ struct SmallStorage final : Storage {
   alignas(16) std::byte bytes[kBytes];
 };
 
+// The cache may hold the memory that even a storage's own few bytes need.
+template <class Kind, class... Arguments>
+std::shared_ptr<Kind> make_storage(const Arguments&... arguments) {
+  try {
+    return std::make_shared<Kind>(arguments...);
+  } catch (const std::bad_alloc&) {
+    cpu_cache::clear();
+    return std::make_shared<Kind>(arguments...);
+  }
+}
+
 }  // namespace
 
 void set_allocator(DeviceType type, Allocator* allocator) {
@@ -97,11 +108,11 @@ Tensor allocate(const Shape& shape, DType dtype, Device device) {
   const int64_t count = element_count(shape);
   const int64_t bytes = count > 0 && dtype.defined() ? count * dtype.bytes() : 0;
   if (bytes <= SmallStorage::kBytes && device == Device::cpu() && lent_allocators[0] == nullptr) {
-    auto storage = std::make_shared<SmallStorage>();
+    auto storage = make_storage<SmallStorage>();
     void* data = storage->bytes;
     return {std::move(storage), data, dtype, shape, contiguous_strides(shape), device};
   }
-  auto storage = std::make_shared<OwnedStorage>(bytes, device);
+  auto storage = make_storage<OwnedStorage>(bytes, device);
   void* data = storage->data();
   return {std::move(storage), data, dtype, shape, contiguous_strides(shape), device};
 }

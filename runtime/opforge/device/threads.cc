@@ -4,6 +4,8 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <exception>
+#include <mutex>
 
 #include "opforge/core/error.h"
 
@@ -20,6 +22,26 @@ std::atomic<bool> forked = false;
 void run_with_openmp(int count, FunctionRef<void(int)> task) {
 #pragma omp parallel for num_threads(count) schedule(static, 1)
   for (int index = 0; index < count; ++index) task(index);
+}
+
+// An exception must not leave a worker: OpenMP would end the program. That of the first task is
+// thrown again here, so that the error does not depend on timing.
+void run_tasks(int count, FunctionRef<void(int)> task) {
+  std::mutex mutex;
+  std::exception_ptr error;
+  int first_failed = count;
+  const TaskRunner lent = lent_runner;
+  (lent != nullptr ? lent : run_with_openmp)(count, [&](int index) {
+    try {
+      task(index);
+    } catch (...) {
+      const std::lock_guard lock(mutex);
+      if (index > first_failed) return;
+      first_failed = index;
+      error = std::current_exception();
+    }
+  });
+  if (error) std::rethrow_exception(error);
 }
 
 }  // namespace
@@ -44,9 +66,8 @@ void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_
   const auto boundary = [&](int64_t index) {
     return count / threads * index + std::min(index, count % threads);
   };
-  const TaskRunner lent = lent_runner;
-  const TaskRunner run = lent != nullptr ? lent : run_with_openmp;
-  run(static_cast<int>(threads), [&](int index) { body(boundary(index), boundary(index + 1)); });
+  run_tasks(static_cast<int>(threads),
+            [&](int index) { body(boundary(index), boundary(index + 1)); });
 }
 
 }  // namespace opforge

@@ -1,5 +1,7 @@
 #include "opforge/dispatch/recorder.h"
 
+#include <pthread.h>
+
 #include <map>
 #include <mutex>
 #include <thread>
@@ -24,6 +26,12 @@ OpenRecorders& open_recorders() {
   static auto* instance = new OpenRecorders;
   return *instance;
 }
+
+// A forked child must not inherit the lock from a thread that it does not have.
+void lock_recorders() { open_recorders().mutex.lock(); }
+void unlock_recorders() { open_recorders().mutex.unlock(); }
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork(lock_recorders, unlock_recorders, unlock_recorders);
 
 // Also set while the recorder has passed a call on, whose body may open an outermost one of its
 // own.

@@ -1,3 +1,4 @@
+#include <map>
 #include <unordered_map>
 
 #include "opforge/dispatch/arguments.h"
@@ -92,7 +93,11 @@ class Tracer final : public Recorder {
 
   Values values_of(const TensorSpec& spec, Input tensors) {
     Values values;
-    for (const Tensor& x : tensors) values.push_back(value_of(spec.name, x, !spec.shape_only));
+    for (const Tensor& x : tensors) {
+      values.push_back(value_of(spec.name, x, !spec.shape_only));
+      const auto external = externals_.find(x.shared_storage());
+      if (external != externals_.end()) maybe_saved_.emplace(external->second, x.storage());
+    }
     return values;
   }
 
@@ -144,9 +149,8 @@ class Tracer final : public Recorder {
     const auto written = externals_.find(target.shared_storage());
     if (written == externals_.end()) return;
     ExternalWrite write = {&op, written->second, {}};
-    for (const auto& [storage, external] : externals_) {
-      if (storage->pins() > 0) write.saved.push_back(external);
-    }
+    std::erase_if(maybe_saved_, [](const auto& entry) { return entry.second->pins() == 0; });
+    for (const auto& [external, storage] : maybe_saved_) write.saved.push_back(external);
     recording_.external_writes.push_back(std::move(write));
   }
 
@@ -154,6 +158,8 @@ class Tracer final : public Recorder {
   Recording recording_;
   std::unordered_map<uint64_t, int> values_;                        // By id.
   std::unordered_map<std::shared_ptr<Storage>, size_t> externals_;  // The first of each storage.
+  // A tape saves only what a call takes, so a write need not look at every external.
+  std::map<size_t, const Storage*> maybe_saved_;
 };
 
 // A node lives if it writes to existing memory, or if a result needs the elements that it gives.

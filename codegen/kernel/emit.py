@@ -5,7 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable
 
 from .. import cxx
-from .functions import COSTLY
+from .functions import COSTLY, ESCAPING
 from .typer import Typed
 
 
@@ -17,7 +17,8 @@ class Emitter:
     """
     `leaf` names an outside value. In a functor, `format_of` names a cast's FloatFormat, if it needs
     one, `choice_of` names the Choice of a uniform condition, and `member_for` names a value of the
-    given type and text that is computed before the loop.
+    given type and text that is computed before the loop. With `has_pass`, the statements may use
+    `pass`, which runtime/opforge/kernels/math/pass.h explains.
     """
 
     def __init__(
@@ -26,11 +27,15 @@ class Emitter:
         format_of: Callable[[Typed], str | None] = lambda _: None,
         choice_of: Callable[[Typed], str] | None = None,
         member_for: Callable[[str, str], str] | None = None,
+        has_pass: bool = False,
     ) -> None:
         self.leaf = leaf
         self.format_of = format_of
         self.choice_of = choice_of
         self.member_for = member_for
+        self.has_pass = has_pass
+        self.uses_pass = False
+        self.draws = 0
         self.lines: list[str] = []
         self._names: ChainMap[Typed, str] = ChainMap()
         self._numbers = itertools.count()
@@ -60,6 +65,17 @@ class Emitter:
                 pending += part.args
         return False
 
+    def _can_draw_ahead(self, typed: Typed) -> bool:
+        """Whether the draw always happens, with arguments that need no pass themselves."""
+        pending, seen = list(typed.args), set()
+        while pending:
+            if (part := pending.pop()) not in seen:
+                if part.op == "philox" or (part.op in ESCAPING and part.type.is_float):
+                    return False
+                seen.add(part)
+                pending += part.args
+        return len(self._names.maps) == 1
+
     def _compute(self, typed: Typed, kind: str) -> str:
         function, operands = f"math::{typed.op}", typed.args
         if self.choice_of and _is_choice(typed):
@@ -71,6 +87,13 @@ class Emitter:
                 args.append(rounding)
                 if self.member_for and operands[0].node.is_uniform:
                     return self.member_for(kind, f"{function}({', '.join(args)})")
+        elif self.has_pass and typed.op in ESCAPING and typed.type.is_float:
+            args.append("pass")
+            self.uses_pass = True
+        elif self.has_pass and typed.op == "philox" and self._can_draw_ahead(typed):
+            function, args = "pass.draw", [str(self.draws), *args]
+            self.draws += 1
+            self.uses_pass = True
         name = f"v{next(self._numbers)}"
         self.lines.append(f"const {kind} {name} = {function}({', '.join(args)});")
         return name

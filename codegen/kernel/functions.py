@@ -107,6 +107,9 @@ FUNCTIONS: dict[str, Function] = {
 # Those that take far more than one instruction.
 COSTLY = {name for name, function in FUNCTIONS.items() if function.ulps >= 1} | {"philox"}
 
+# For floats, these leave rare arguments to libm, through the functor's pass.
+ESCAPING = {"sin", "cos", "tan", "fmod", "remainder", "floor_divide"}
+
 _TIE = "where(a == y or isnan(a), g / sum(a == y or isnan(a)), 0)"
 _OTHERS = "prod(where(a == 0, 1, a))"
 

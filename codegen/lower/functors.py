@@ -30,6 +30,8 @@ class Functor:
     members: list[Member]
     parameters: list[str]
     statements: list[str]
+    takes_pass: bool
+    draws: int
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ def _functor(table: str, stage: Stage, variant: Variant) -> Functor:
     def member_for(kind: str, value: str) -> str:
         return members.setdefault(value, Member(kind, f"rounded{len(members)}", value)).name
 
-    emitter = Emitter(leaf, format_of, choice_of, member_for)
+    emitter = Emitter(leaf, format_of, choice_of, member_for, has_pass=True)
     results = ["term"] * stage.has_term + [f"out_{target.name}" for target in stage.targets]
     stores = [
         f"{name} = {emitter.value(typed)};"
@@ -146,6 +148,8 @@ def _functor(table: str, stage: Stage, variant: Variant) -> Functor:
         members=list(members.values()),
         parameters=parameters,
         statements=emitter.lines + stores,
+        takes_pass=emitter.uses_pass,
+        draws=emitter.draws,
     )
 
 

@@ -121,40 +121,72 @@ OPFORGE_INLINE T nextafter(T from, T to) {
   return choose(isnan(from) | isnan(to), quiet_nan<T>(), choose(from == to, to, moved));
 }
 
+// Rounds towards zero, for b other than 0 and -1. CPUs divide vectors of floats only, and with
+// these widths no quotient is rounded up to a whole number.
+template <class T>
+OPFORGE_INLINE T integer_quotient(T a, T b) {
+#ifndef __CUDA_ARCH__
+  if constexpr (sizeof(T) <= 2) {
+    return static_cast<T>(static_cast<int32_t>(static_cast<float>(a) / static_cast<float>(b)));
+  } else if constexpr (sizeof(T) == 4) {
+    return static_cast<T>(static_cast<double>(a) / static_cast<double>(b));
+  }
+#endif
+  return static_cast<T>(a / b);
+}
+
+// Dividing by 0 would trap, and so would lowest / -1.
+template <class T>
+OPFORGE_INLINE T safe_divisor(T b) {
+  return choose((b == 0) | (is_negative(b) & (b == static_cast<T>(-1))), T{1}, b);
+}
+
 // Has the sign of a, as in C.
 template <class T>
 OPFORGE_INLINE T fmod(T a, T b) {
   if constexpr (kIsFloat<T>) {
     OPFORGE_BUILTIN(fmod, a, b)
   } else {
-    if (b == 0 || (is_negative(b) && negative(b) == 1)) return 0;  // lowest % -1 would trap.
-    return static_cast<T>(a % b);
+    const T divisor = safe_divisor(b);
+    return subtract(a, multiply(integer_quotient(a, divisor), divisor));
+  }
+}
+
+// Whether rounding a / b towards zero rounded it up. `rest` is fmod(a, b), here and below.
+template <class T>
+OPFORGE_INLINE bool was_rounded_up(T rest, T b) {
+  return (rest != 0) & (is_negative(rest) != is_negative(b));
+}
+
+template <class T>
+OPFORGE_INLINE T remainder_from(T rest, T b) {
+  const T moved = choose(was_rounded_up(rest, b), add(rest, b), rest);
+  if constexpr (kIsFloat<T>) return copysign(moved, b);
+  return moved;
+}
+
+template <class T>
+OPFORGE_INLINE T floor_quotient_from(T rest, T a, T b) {
+  if constexpr (kIsFloat<T>) {
+    // floor(a / b) would be one too high where the division rounds up to a whole number.
+    const T whole = round((a - rest) / b) - convert<T>(was_rounded_up(rest, b));
+    return choose((b == 0) | !isfinite(a) | isinf(b), a / b, copysign(whole, a / b));
+  } else {
+    const T divisor = safe_divisor(b);
+    const T whole = subtract(integer_quotient(a, divisor), static_cast<T>(was_rounded_up(rest, b)));
+    return choose(divisor == b, whole, multiply(a, b));  // The product is right for 0 and for -1.
   }
 }
 
 // Has the sign of b, as in Python.
 template <class T>
 OPFORGE_INLINE T remainder(T a, T b) {
-  const T rest = fmod(a, b);
-  if constexpr (kIsFloat<T>) {
-    if (rest == 0) return copysign(T{}, b);
-  }
-  return rest != 0 && is_negative(rest) != is_negative(b) ? add(rest, b) : rest;
+  return remainder_from(fmod(a, b), b);
 }
 
 template <class T>
 OPFORGE_INLINE T floor_divide(T a, T b) {
-  if constexpr (kIsFloat<T>) {
-    if (b == 0 || !isfinite(a) || isinf(b)) return a / b;
-    // floor(a / b) would be one too high where the division rounds up to a whole number.
-    const T rest = fmod(a, b);
-    const T whole = round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
-    return whole == 0 ? copysign(T{}, a / b) : whole;
-  } else {
-    if (b == 0) return 0;
-    if (is_negative(b) && negative(b) == 1) return negative(a);  // lowest / -1 would trap.
-    return static_cast<T>(a / b - (a % b != 0 && is_negative(a) != is_negative(b) ? 1 : 0));
-  }
+  return floor_quotient_from(fmod(a, b), a, b);
 }
 
 // A negative count is as large as its unsigned reading.

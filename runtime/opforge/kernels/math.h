@@ -2,13 +2,16 @@
 #pragma once
 
 #include "opforge/kernels/arithmetic.h"
-#include "opforge/kernels/philox.h"
-#include "opforge/kernels/polynomials.h"
+#include "opforge/kernels/math/division.h"
+#include "opforge/kernels/math/error_function.h"
+#include "opforge/kernels/math/hyperbolic.h"
+#include "opforge/kernels/math/pass.h"
+#include "opforge/kernels/math/power.h"
+#include "opforge/kernels/math/trigonometric.h"
 
 namespace opforge::math {
 
-// CUDA's library on the GPU. On the CPU, libm's double form: rounded to float32, it is nearly
-// exact.
+// CUDA's library on the GPU. On the CPU, libm's double form serves where there is no polynomial.
 #ifdef __CUDA_ARCH__
 #define OPFORGE_LIBRARY_CALL(name, ...) OPFORGE_BUILTIN(name, __VA_ARGS__)
 inline constexpr bool kUsePolynomials = false;
@@ -16,12 +19,6 @@ inline constexpr bool kUsePolynomials = false;
 #define OPFORGE_LIBRARY_CALL(name, ...) return static_cast<T>(__builtin_##name(__VA_ARGS__));
 inline constexpr bool kUsePolynomials = true;
 #endif
-
-#define OPFORGE_FROM_LIBRARY(name) \
-  template <class T>               \
-  OPFORGE_INLINE T name(T x) {     \
-    OPFORGE_LIBRARY_CALL(name, x)  \
-  }
 
 #define OPFORGE_POLYNOMIAL_IF(condition, name)      \
   template <class T>                                \
@@ -38,18 +35,46 @@ OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, erf)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, expm1)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log1p)
-OPFORGE_FROM_LIBRARY(log2)
-OPFORGE_FROM_LIBRARY(log10)
-OPFORGE_FROM_LIBRARY(sin)
-OPFORGE_FROM_LIBRARY(cos)
-OPFORGE_FROM_LIBRARY(tan)
-OPFORGE_FROM_LIBRARY(asin)
-OPFORGE_FROM_LIBRARY(acos)
-OPFORGE_FROM_LIBRARY(atan)
-OPFORGE_FROM_LIBRARY(sinh)
-OPFORGE_FROM_LIBRARY(cosh)
-OPFORGE_FROM_LIBRARY(asinh)
-OPFORGE_FROM_LIBRARY(atanh)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log2)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log10)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, asin)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, acos)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, atan)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, sinh)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, cosh)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, asinh)
+OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, atanh)
+
+#define OPFORGE_PERIODIC(name)                                                     \
+  template <class T, class Pass = Plain>                                           \
+  OPFORGE_INLINE T name(T x, Pass&& pass = {}) {                                   \
+    if constexpr (kUsePolynomials && sizeof(T) == 4) {                             \
+      if (!pass.escapes(polynomial::is_huge_angle(x))) return polynomial::name(x); \
+    }                                                                              \
+    OPFORGE_LIBRARY_CALL(name, x)                                                  \
+  }
+
+OPFORGE_PERIODIC(sin)
+OPFORGE_PERIODIC(cos)
+OPFORGE_PERIODIC(tan)
+
+template <class T, class Pass>
+OPFORGE_INLINE T fmod(T a, T b, Pass&& pass) {
+  if constexpr (kUsePolynomials && polynomial::kHasFmod<T>) {
+    if (!pass.escapes(polynomial::is_huge_quotient(a, b))) return polynomial::fmod(a, b);
+  }
+  return math::fmod(a, b);
+}
+
+template <class T, class Pass>
+OPFORGE_INLINE T remainder(T a, T b, Pass&& pass) {
+  return remainder_from(math::fmod(a, b, pass), b);
+}
+
+template <class T, class Pass>
+OPFORGE_INLINE T floor_divide(T a, T b, Pass&& pass) {
+  return floor_quotient_from(math::fmod(a, b, pass), a, b);
+}
 
 // glibc's double forms of these three exceed 2 ULP, so the CPU takes them in long double.
 template <class T>
@@ -64,33 +89,47 @@ OPFORGE_INLINE T tanh(T x) {
 
 template <class T>
 OPFORGE_INLINE T acosh(T x) {
-#ifndef __CUDA_ARCH__
-  if constexpr (sizeof(T) == 8) return static_cast<T>(__builtin_acoshl(x));
+#ifdef __CUDA_ARCH__
+  OPFORGE_BUILTIacosh(acosh, x)
+#else
+  if constexpr (sizeof(T) == 4) return polynomial::acosh(x);
+  return static_cast<T>(__builtin_acoshl(x));
 #endif
-  OPFORGE_LIBRARY_CALL(acosh, x)
 }
 
 template <class T>
 OPFORGE_INLINE T erfc(T x) {
-#ifndef __CUDA_ARCH__
-  if constexpr (sizeof(T) == 8) return static_cast<T>(__builtin_erfcl(x));
+#ifdef __CUDA_ARCH__
+  OPFORGE_BUILTIerfc(erfc, x)
+#else
+  if constexpr (sizeof(T) == 4) return polynomial::erfc(x);
+  return static_cast<T>(__builtin_erfcl(x));
 #endif
-  OPFORGE_LIBRARY_CALL(erfc, x)
 }
 
 template <class T>
 OPFORGE_INLINE T atan2(T y, T x) {
-  OPFORGE_LIBRARY_CALL(atan2, y, x)
+  if constexpr (kUsePolynomials && sizeof(T) == 4) {
+    return polynomial::atan2(y, x);
+  } else {
+    OPFORGE_LIBRARY_CALL(atan2, y, x)
+  }
 }
 
 template <class T>
 OPFORGE_INLINE T hypot(T a, T b) {
-  OPFORGE_LIBRARY_CALL(hypot, a, b)
+  if constexpr (kUsePolynomials && sizeof(T) == 4) {
+    return polynomial::hypot(a, b);
+  } else {
+    OPFORGE_LIBRARY_CALL(hypot, a, b)
+  }
 }
 
 template <class T>
 OPFORGE_INLINE T pow(T base, T exponent) {
-  if constexpr (kIsFloat<T>) {
+  if constexpr (kUsePolynomials && std::is_same_v<T, float>) {
+    return polynomial::pow(base, exponent);
+  } else if constexpr (kIsFloat<T>) {
     OPFORGE_LIBRARY_CALL(pow, base, exponent)
   } else {
     return integer_power(base, exponent);
@@ -118,5 +157,5 @@ OPFORGE_INLINE T logaddexp(T a, T b) {
 }  // namespace opforge::math
 
 #undef OPFORGE_POLYNOMIAL_IF
-#undef OPFORGE_FROM_LIBRARY
+#undef OPFORGE_PERIODIC
 #undef OPFORGE_LIBRARY_CALL

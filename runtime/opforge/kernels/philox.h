@@ -26,16 +26,24 @@ OPFORGE_INLINE PhiloxWords philox_rounds(PhiloxWords x, uint32_t key0, uint32_t 
   }
 }
 
-// In [0, 1), with 24 bits. The key is the seed and the counter is (index / 4, offset), so four
-// neighbours share one block of words.
+// The key is the seed and the counter is (index / 4, offset), so four neighbours share one block.
+OPFORGE_INLINE PhiloxWords philox_block(uint64_t index, int64_t seed, int64_t offset) {
+  const uint64_t block = index >> 2;
+  return philox_rounds<10>({low(block), high(block), low(offset), high(offset)}, low(seed),
+                           high(seed));
+}
+
+// In [0, 1), with 24 bits.
+OPFORGE_INLINE float unit_interval(uint32_t word) {
+  return static_cast<float>(static_cast<int32_t>(word >> 8)) * 0x1p-24F;
+}
+
 OPFORGE_INLINE float philox(int64_t index, int64_t seed, int64_t offset) {
-  const uint64_t block = static_cast<uint64_t>(index) >> 2;
-  const PhiloxWords x = philox_rounds<10>({low(block), high(block), low(offset), high(offset)},
-                                          low(seed), high(seed));
+  const PhiloxWords x = philox_block(index, seed, offset);
   const bool is_odd = (low(index) & 1) != 0;
   const uint32_t word =
       choose((low(index) & 2) != 0, choose(is_odd, x.d, x.c), choose(is_odd, x.b, x.a));
-  return static_cast<float>(static_cast<int32_t>(word >> 8)) * 0x1p-24F;
+  return unit_interval(word);
 }
 
 }  // namespace opforge::math

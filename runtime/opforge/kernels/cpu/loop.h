@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "opforge/kernels/cpu/float16.h"
+#include "opforge/kernels/cpu/passes.h"
 #include "opforge/kernels/cpu/prefetch.h"
 
 #ifdef __clang__
@@ -59,6 +60,13 @@ struct Granule<Float16> {
   alignas(64) float wide[kGranule];
 };
 
+// A granule's results, held back because an output may be an input that is needed again.
+template <class T>
+struct Held {
+  Held() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros.
+  alignas(64) T values[kGranule];
+};
+
 template <class F, class StoredInputs, class StoredOutputs, class Inputs = typename F::Inputs,
           class Outputs = typename F::Outputs>
 struct Sweep;
@@ -85,9 +93,13 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
 
   OPFORGE_INLINE static void granule(const F& functor, const Granule<X>&... in,
                                      Granule<Y>&&... out) {
-    OPFORGE_INDEPENDENT
-    for (size_t i = 0; i < kGranule; ++i) {
-      element(functor, i, in.template get<In>(i)..., out..., Out{}...);
+    if constexpr (requires { F::kDraws; }) {
+      in_passes(functor, in..., out..., Held<Stored<Out>>()...);
+    } else {
+      OPFORGE_INDEPENDENT
+      for (size_t i = 0; i < kGranule; ++i) {
+        element(functor, i, in.template get<In>(i)..., out..., Out{}...);
+      }
     }
     (out.flush(), ...);
   }
@@ -97,6 +109,45 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
                                      Out... results) {
     functor(in..., results...);
     (out.set(i, results), ...);
+  }
+
+  // For a functor that takes a pass. Only the elements that the vector loop missed are computed
+  // again, so no result depends on its neighbours.
+  OPFORGE_INLINE static void in_passes(const F& functor, const Granule<X>&... in,
+                                       Granule<Y>&... out, Held<Stored<Out>>&&... held) {
+    Draw draws[F::kDraws > 0 ? F::kDraws : 1];
+    if constexpr (F::kDraws > 0) {
+      for (size_t i = 0; i < kGranule; ++i) {
+        hold(functor, Asking{draws, i}, in.template get<In>(i)..., held.values[i]..., Out{}...);
+      }
+      for (Draw& draw : draws) fill(draw);
+    }
+    alignas(64) uint32_t missed[kGranule];
+    uint32_t any_missed = 0;
+    OPFORGE_INDEPENDENT
+    for (size_t i = 0; i < kGranule; ++i) {
+      Vectorised pass{draws, i};
+      hold(functor, pass, in.template get<In>(i)..., held.values[i]..., Out{}...);
+      any_missed |= missed[i] = pass.missed;
+    }
+    if (any_missed != 0) redo_missed(functor, missed, in..., held...);
+    OPFORGE_INDEPENDENT
+    for (size_t i = 0; i < kGranule; ++i) (out.set(i, widen<Out>(held.values[i])), ...);
+  }
+
+  [[gnu::noinline]] static void redo_missed(F functor, const uint32_t* missed, Granule<X>... in,
+                                            Held<Stored<Out>>&... held) {
+    for (size_t i = 0; i < kGranule; ++i) {
+      if (missed[i] == 0) continue;
+      hold(functor, math::Plain{}, in.template get<In>(i)..., held.values[i]..., Out{}...);
+    }
+  }
+
+  template <class Pass>
+  OPFORGE_INLINE static void hold(const F& functor, Pass&& pass, In... in, Stored<Out>&... places,
+                                  Out... results) {
+    functor(in..., results..., pass);
+    ((places = results), ...);
   }
 };
 

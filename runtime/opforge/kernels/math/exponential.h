@@ -1,0 +1,73 @@
+// exp and expm1 on the CPU.
+#pragma once
+
+#include "opforge/kernels/math/polynomial.h"
+
+namespace opforge::math::polynomial {
+
+// e^x = mantissa * 2^k, with k in the low bits of `exponent`.
+template <class T>
+struct Scaled {
+  T mantissa;
+  BitsOf<T> exponent;
+};
+
+OPFORGE_INLINE Scaled<float> exp_parts(float x) {
+  const float shifted = mad(x, 1.44269504F, 0x1.8p23F);
+  const float k = shifted - 0x1.8p23F;
+  const float r = mad(k, -0x1.7f7d1cp-20F, mad(k, -0x1.62e4p-1F, x));
+  const float p =
+      horner(r, 0.49999994F, 0.166665211F, 0.0416682623F, 0.00836867187F, 0.00138209667F);
+  return {1 + mad(r * r, p, r), bits(shifted)};
+}
+
+OPFORGE_INLINE Scaled<double> exp_parts(double x) {
+  const double shifted = mad(x, 0x1.71547652b82fep0, 0x1.8p52);
+  const double k = shifted - 0x1.8p52;
+  const double r = mad(k, -0x1.a39ef35793c76p-33, mad(k, -0x1.62e42feep-1, x));
+  const double p =
+      horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+             1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
+  return {1 + mad(r * r, p, r), bits(shifted)};
+}
+
+template <class T>
+OPFORGE_INLINE T exp(T x) {
+  constexpr int kMantissa = sizeof(T) == 4 ? 23 : 52;
+  constexpr T kUnderflow = sizeof(T) == 4 ? -104 : -746;
+  constexpr T kOverflow = sizeof(T) == 4 ? 89 : 710;
+  const bool zero = x < kUnderflow;  // Selected, not computed: an underflowing multiply is slow.
+  const Scaled<T> parts = exp_parts(choose(zero, T{}, choose(x > kOverflow, kOverflow, x)));
+  // 2^k as two factors, so that it reaches the denormals and infinity.
+  const BitsOf<T> halved = parts.exponent << (kMantissa - 1);
+  const BitsOf<T> first = halved >> kMantissa << kMantissa;
+  const BitsOf<T> second = halved + halved - first;
+  const BitsOf<T> one = bits(T{1});
+  return choose(zero, T{}, parts.mantissa * bit_cast<T>(first + one) * bit_cast<T>(second + one));
+}
+
+// For |x| < 87, or NaN.
+OPFORGE_INLINE float exp_in_range(float x) {
+  const Scaled<float> parts = exp_parts(x);
+  return parts.mantissa * bit_cast<float>((parts.exponent << 23) + bits(1.F));
+}
+
+// 2^x for |x| < 1000, good to 29 bits.
+OPFORGE_INLINE double rough_exp2(double x) {
+  const double shifted = x + kShifter;
+  const double p =
+      horner(x - (shifted - kShifter), 1., 0.6931472028552, 0.2402264791361, 0.05550332470904,
+             0.009618437359094, 0.001339887448403, 0.0001535336169264);
+  return p * power_of_two(shifted);
+}
+
+OPFORGE_INLINE float expm1(float x) {
+  const double limited = choose(x < -20, -20.F, choose(x > 89, 89.F, x));
+  const double shifted = mad(limited, 0x1.71547652b82fep0, kShifter);
+  const double r = mad(shifted - kShifter, -0x1.62e42fefa39efp-1, limited);
+  const double p = horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320);
+  const double scale = power_of_two(shifted);
+  return choose(x == 0, x, static_cast<float>(mad(scale, mad(r * r, p, r), scale - 1)));
+}
+
+}  // namespace opforge::math::polynomial

@@ -61,8 +61,22 @@ template <class T> OPFORGE_INLINE bool signbit(T x) { return bits(x) >> (8 * siz
 template <class T> OPFORGE_INLINE T floor(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(floor, x) } else { return x; } }
 template <class T> OPFORGE_INLINE T ceil(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(ceil, x) } else { return x; } }
 template <class T> OPFORGE_INLINE T trunc(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(trunc, x) } else { return x; } }
-template <class T> OPFORGE_INLINE T round(T x) { if constexpr (kIsFloat<T>) { OPFORGE_BUILTIN(rint, x) } else { return x; } }
 // clang-format on
+
+template <class T>
+OPFORGE_INLINE T round(T x) {
+  if constexpr (kIsFloat<T>) {
+#if defined(__x86_64__) && !defined(__SSE4_1__) && !defined(__CUDA_ARCH__)
+    // The baseline has no instruction for it. From `whole` on, floats have no fraction.
+    const T whole = sizeof(T) == 4 ? 0x1p23 : 0x1p52;
+    return choose(magnitude(x) < whole, copysign((magnitude(x) + whole) - whole, x), x);
+#else
+    OPFORGE_BUILTIN(rint, x)
+#endif
+  } else {
+    return x;
+  }
+}
 
 template <class T>
 OPFORGE_INLINE bool isnan(T x) {

@@ -31,32 +31,33 @@ inline constexpr bool kUsePolynomials = true;
   }
 
 OPFORGE_POLYNOMIAL_IF(true, exp)
-OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log)
+OPFORGE_POLYNOMIAL_IF(true, log)
+OPFORGE_POLYNOMIAL_IF(true, expm1)
+OPFORGE_POLYNOMIAL_IF(true, log1p)
+OPFORGE_POLYNOMIAL_IF(true, log2)
+OPFORGE_POLYNOMIAL_IF(true, log10)
+OPFORGE_POLYNOMIAL_IF(true, sinh)
+OPFORGE_POLYNOMIAL_IF(true, cosh)
+OPFORGE_POLYNOMIAL_IF(true, tanh)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, erf)
-OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, expm1)
-OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log1p)
-OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log2)
-OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, log10)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, asin)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, acos)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, atan)
-OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, sinh)
-OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, cosh)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, asinh)
 OPFORGE_POLYNOMIAL_IF(sizeof(T) == 4, atanh)
 
-#define OPFORGE_PERIODIC(name)                                                     \
+#define OPFORGE_PERIODIC_IF(condition, name)                                       \
   template <class T, class Pass = Plain>                                           \
   OPFORGE_INLINE T name(T x, Pass&& pass = {}) {                                   \
-    if constexpr (kUsePolynomials && sizeof(T) == 4) {                             \
+    if constexpr (kUsePolynomials && (condition)) {                                \
       if (!pass.escapes(polynomial::is_huge_angle(x))) return polynomial::name(x); \
     }                                                                              \
     OPFORGE_LIBRARY_CALL(name, x)                                                  \
   }
 
-OPFORGE_PERIODIC(sin)
-OPFORGE_PERIODIC(cos)
-OPFORGE_PERIODIC(tan)
+OPFORGE_PERIODIC_IF(true, sin)
+OPFORGE_PERIODIC_IF(true, cos)
+OPFORGE_PERIODIC_IF(sizeof(T) == 4, tan)
 
 template <class T, class Pass>
 OPFORGE_INLINE T fmod(T a, T b, Pass&& pass) {
@@ -76,17 +77,7 @@ OPFORGE_INLINE T floor_divide(T a, T b, Pass&& pass) {
   return floor_quotient_from(math::fmod(a, b, pass), a, b);
 }
 
-// glibc's double forms of these three exceed 2 ULP, so the CPU takes them in long double.
-template <class T>
-OPFORGE_INLINE T tanh(T x) {
-#ifdef __CUDA_ARCH__
-  OPFORGE_BUILTIN(tanh, x)
-#else
-  if constexpr (sizeof(T) == 4) return polynomial::tanh(x);
-  return static_cast<T>(__builtin_tanhl(x));
-#endif
-}
-
+// glibc's double forms of these two exceed 2 ULP, so the CPU takes them in long double.
 template <class T>
 OPFORGE_INLINE T acosh(T x) {
 #ifdef __CUDA_ARCH__
@@ -157,5 +148,5 @@ OPFORGE_INLINE T logaddexp(T a, T b) {
 }  // namespace opforge::math
 
 #undef OPFORGE_POLYNOMIAL_IF
-#undef OPFORGE_PERIODIC
+#undef OPFORGE_PERIODIC_IF
 #undef OPFORGE_LIBRARY_CALL

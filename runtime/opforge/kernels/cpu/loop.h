@@ -120,7 +120,7 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
       for (size_t i = 0; i < kGranule; ++i) {
         hold(functor, Asking{draws, i}, in.template get<In>(i)..., held.values[i]..., Out{}...);
       }
-      for (Draw& draw : draws) fill(draw);
+      for (Draw& draw : draws) fill_words(draw);
     }
     alignas(64) uint32_t missed[kGranule];
     uint32_t any_missed = 0;

@@ -9,9 +9,14 @@ OPFORGE_INLINE float erf(float x) {
   const float a = choose(magnitude(x) > 4, 4.F, magnitude(x));
   const float p = horner(a * a, 0.128379166F, -0.37612626F, 0.112835787F, -0.0268533472F,
                          0.0051871622F, -0.00079978531F, 7.80690316e-05F);
-  const float log_erfc = horner(a - 1, -1.84960556F, -2.63896275F, -0.843172371F, -0.0412621647F,
-                                0.00945243984F, -0.00148067914F, 8.99247971e-05F);
-  return math::copysign(choose(a < 1, mad(a, p, a), 1 - exp_in_range(log_erfc)), x);
+  const float log2_erfc = horner(a - 1, -2.66841674F, -3.80722141F, -1.2164017F, -0.0596992336F,
+                                 0.0139478007F, -0.00237875292F, 0.000196194582F);
+  // erfc is below 0.16 where it is used, so its power of two can be rough.
+  const float shifted = log2_erfc + 0x1.8p23F;
+  const float mantissa = horner(log2_erfc - (shifted - 0x1.8p23F), 1.F, 0.693147004F, 0.240222469F,
+                                0.0555071086F, 0.00967129227F, 0.00132695376F);
+  const float far = mad(mantissa, bit_cast<float>((bits(shifted) << 23) + bits(-1.F)), 1.F);
+  return math::copysign(choose(a < 1, mad(a, p, a), far), x);
 }
 
 // e^(-a^2) times a rational function, for a = |x|. Beyond 10.1 that rounds to 0.

@@ -70,4 +70,26 @@ OPFORGE_INLINE float expm1(float x) {
   return choose(x == 0, x, static_cast<float>(mad(scale, mad(r * r, p, r), scale - 1)));
 }
 
+// (e^x - 1) / 4, which is finite wherever cosh is.
+OPFORGE_INLINE Sum<double> quarter_expm1(double x) {
+  const double limited = choose(x < -40, -40., at_most(x, 710.6));
+  const double shifted = mad(limited, 0x1.71547652b82fep0, kShifter);
+  const double k = shifted - kShifter;
+  const auto [r, lost] = ordered_sum(mad(k, -0x1.62e42feep-1, limited), k * -0x1.a39ef35793c76p-33);
+  const double p =
+      horner(r, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
+             1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
+  const Sum<double> small = ordered_sum(r, 0.5 * (r * r));
+  const double rest = mad(r * r * r, p, mad(lost, r, lost) + small.tail);
+  const double scale = power_of_two(shifted - 2);
+  const Sum<double> start = exact_sum(scale, -0.25);
+  const Sum<double> total = ordered_sum(start.head, scale * small.head);
+  return {total.head, mad(scale, rest, total.tail + start.tail)};
+}
+
+OPFORGE_INLINE double expm1(double x) {
+  const Sum<double> quarter = quarter_expm1(x);
+  return choose(magnitude(x) < 0x1p-54, x, 4 * (quarter.head + quarter.tail));
+}
+
 }  // namespace opforge::math::polynomial

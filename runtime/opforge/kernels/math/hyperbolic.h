@@ -55,4 +55,34 @@ OPFORGE_INLINE float atanh(float x) {
   return math::copysign(choose(a < 0x1p-13F, a, choose(a < 1, y, beyond)), x);
 }
 
+// (e^|x| - 1) / 4 + sign (e^-|x| - 1) / 4.
+OPFORGE_INLINE Sum<double> both_exponentials(double x, double sign) {
+  const Sum<double> up = quarter_expm1(magnitude(x)), down = quarter_expm1(-magnitude(x));
+  const Sum<double> total = ordered_sum(up.head, sign * down.head);
+  return {total.head, total.tail + mad(sign, down.tail, up.tail)};
+}
+
+OPFORGE_INLINE double sinh(double x) {
+  const Sum<double> half = both_exponentials(x, -1);
+  return choose(magnitude(x) < 0x1p-28, x, math::copysign(2 * (half.head + half.tail), x));
+}
+
+OPFORGE_INLINE double cosh(double x) {
+  const Sum<double> excess = both_exponentials(x, 1);
+  const Sum<double> half = exact_sum(0.5, excess.head);
+  return 2 * (half.head + (half.tail + excess.tail));
+}
+
+OPFORGE_INLINE double tanh(double x) {
+  const double a = at_most(magnitude(x), 20.);
+  const double p = horner(a * a, -0.3333333333333333, 0.13333333333333042, -0.05396825396789636,
+                          0.02186948851898143, -0.008863235102653483, 0.0035921217436959856,
+                          -0.0014557753532096296, 0.0005896603606552671, -0.0002375896885211701,
+                          9.256923588512033e-05, -3.119892666773488e-05, 6.484104982405479e-06);
+  const Scaled<double> parts = exp_parts(a + a);
+  const double far =
+      1 - 2 / mad(parts.mantissa, power_of_two(bit_cast<double>(parts.exponent)), 1.);
+  return math::copysign(choose(a < 0.625, mad(a * (a * a), p, a), far), x);
+}
+
 }  // namespace opforge::math::polynomial

@@ -68,4 +68,18 @@ struct Sum {
   T head, tail;
 };
 
+// a + b without loss, if a is 0 or the larger.
+template <class T>
+OPFORGE_INLINE Sum<T> ordered_sum(T a, T b) {
+  const T head = a + b;
+  return {head, (a - head) + b};
+}
+
+// a + b without loss.
+template <class T>
+OPFORGE_INLINE Sum<T> exact_sum(T a, T b) {
+  const T head = a + b, from_b = head - a;
+  return {head, (a - (head - from_b)) + (b - from_b)};
+}
+
 }  // namespace opforge::math::polynomial

@@ -5,8 +5,11 @@
 
 namespace opforge::math::polynomial {
 
-// Whether the argument is too large for sin, cos and tan here, which know pi to 82 bits.
-OPFORGE_INLINE bool is_huge_angle(float x) { return (magnitude(x) > 0x1p24F) & isfinite(x); }
+// Whether the argument is too large for the digits of pi that sin, cos and tan use here.
+template <class T>
+OPFORGE_INLINE bool is_huge_angle(T x) {
+  return (magnitude(x) > (sizeof(T) == 4 ? T{0x1p24} : T{0x1p20})) & isfinite(x);
+}
 
 // x - k pi. The first part of pi has 27 bits, so its product is exact even if it is not fused.
 OPFORGE_INLINE double minus_half_turns(double x, double k) {
@@ -41,6 +44,33 @@ OPFORGE_INLINE float tan(float x) {
                             bit_cast<double>(q ^ swap));
 }
 
+// sin(x + quarters * pi / 2). The first three parts of pi / 2 have 33 bits, so their products are
+// exact.
+OPFORGE_INLINE double turned_sin(double x, uint64_t quarters) {
+  const double shifted = mad(x, 0x1.45f306dc9c883p-1, kShifter);
+  const double k = shifted - kShifter;
+  const Sum<double> rough = exact_sum(mad(k, -0x1.921fb544p0, x), k * -0x1.0b4611a6p-34);
+  const Sum<double> fine = ordered_sum(rough.head, k * -0x1.3198a2ep-69);
+  const double r = fine.head, lost = mad(k, -0x1.b839a252049c1p-104, rough.tail + fine.tail);
+
+  const double z = r * r;
+  const double odd = horner(z, -0.16666666666666666, 0.008333333333333331, -0.0001984126984126506,
+                            2.755731921933466e-06, -2.505210623088241e-08, 1.6058531370931902e-10,
+                            -7.586682497157786e-13);
+  const double even =
+      horner(z, 0.041666666666666664, -0.0013888888888887395, 2.480158729876295e-05,
+             -2.755731727031051e-07, 2.087614597263508e-09, -1.1382611119025631e-11);
+  const Sum<double> parabola = ordered_sum(1., -0.5 * z);
+  const uint64_t sine = bits(r + mad(r * z, odd, lost * parabola.head));
+  const uint64_t cosine = bits(parabola.head + mad(z * z, even, mad(-r, lost, parabola.tail)));
+
+  const uint64_t quadrant = bits(shifted) + quarters;
+  return bit_cast<double>(sine ^ ((sine ^ cosine) & -(quadrant & 1)) ^ quadrant >> 1 << 63);
+}
+
+OPFORGE_INLINE double sin(double x) { return choose(x == 0, x, turned_sin(x, 0)); }
+OPFORGE_INLINE double cos(double x) { return turned_sin(x, 1); }
+
 // asin(a) up to a = 1/2. Beyond, where that gets steep, acos(a) / 2 = asin(sqrt((1 - a) / 2)).
 OPFORGE_INLINE Sum<float> small_arc(float a) {
   const bool is_steep = a > 0.5F;
@@ -54,10 +84,8 @@ OPFORGE_INLINE Sum<float> small_arc(float a) {
 
 // quarters * pi / 2 + factor * arc, where both numbers are 0 or powers of two.
 OPFORGE_INLINE float turned(float quarters, float factor, Sum<float> arc) {
-  const float start = quarters * 1.57079637F, step = factor * arc.head;
-  const float head = start + step;
-  const float lost = (start - head) + step;
-  return head + (mad(factor, arc.tail, quarters * -4.37113883e-8F) + lost);
+  const Sum<float> total = ordered_sum(quarters * 1.57079637F, factor * arc.head);
+  return total.head + (mad(factor, arc.tail, quarters * -4.37113883e-8F) + total.tail);
 }
 
 OPFORGE_INLINE float asin(float x) {

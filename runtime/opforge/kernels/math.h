@@ -81,7 +81,7 @@ OPFORGE_INLINE T floor_divide(T a, T b, Pass&& pass) {
 template <class T>
 OPFORGE_INLINE T acosh(T x) {
 #ifdef __CUDA_ARCH__
-  OPFORGE_BUILTIacosh(acosh, x)
+  OPFORGE_BUILTIN(acosh, x)
 #else
   if constexpr (sizeof(T) == 4) return polynomial::acosh(x);
   return static_cast<T>(__builtin_acoshl(x));
@@ -91,7 +91,7 @@ OPFORGE_INLINE T acosh(T x) {
 template <class T>
 OPFORGE_INLINE T erfc(T x) {
 #ifdef __CUDA_ARCH__
-  OPFORGE_BUILTIerfc(erfc, x)
+  OPFORGE_BUILTIN(erfc, x)
 #else
   if constexpr (sizeof(T) == 4) return polynomial::erfc(x);
   return static_cast<T>(__builtin_erfcl(x));

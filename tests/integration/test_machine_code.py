@@ -47,8 +47,11 @@ def within_loops(body):
 
 
 def can_be_vectorised(name, loops, isa):
-    # Library math is a call for each element, and x86 cannot divide vectors of integers.
-    if re.search(r"\b(call|i?div[bwlq]?)\s", loops):
+    # Some float64 math is a library call for each element.
+    if "double" in name and re.search(r"\bcall\s(?!.*::(redo_missed|fill_words)\()", loops):
+        return False
+    # x86 cannot divide vectors of integers, and a double cannot hold those of 64 bits.
+    if "long" in name.split("::run(")[0] and re.search(r"\bi?divq?\s", loops):
         return False
     # A power of integers loops over its exponent's bits.
     if re.search(r"op_pow::.*forward0_u?int", name):
@@ -69,7 +72,9 @@ def is_vectorised(loops, register):
 def test_the_loops_of_the_built_in_ops_are_vectorised(build_dir, command, isa, register):
     code = command("objdump", "-d", "-C", "--no-show-raw-insn", *objects(build_dir, "opforge", isa))
     functions = re.findall(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n)+)", code.stdout, re.MULTILINE)
-    found = {name: within_loops(body) for name, body in functions if "Sweep<" in name}
+    # The second is scalar on purpose: it calls libm for rare arguments.
+    sweeps = [pair for pair in functions if "Sweep<" in pair[0] and "::redo_missed" not in pair[0]]
+    found = {name: within_loops(body) for name, body in sweeps}
     wanted = {name: loops for name, loops in found.items() if can_be_vectorised(name, loops, isa)}
     assert len(wanted) > 1000
     assert [name for name, loops in wanted.items() if not is_vectorised(loops, register)] == []

@@ -9,12 +9,12 @@ import opforge as of
 import pytest
 
 from bench import accuracy
-from codegen.kernel.functions import FUNCTIONS
+from codegen.kernel.functions import ESCAPING, FUNCTIONS
 
 SAMPLES = 1 << 16
 DEVICES = ["cpu", "cuda"] if of.cuda_device_count() else ["cpu"]
 BEYOND_THE_ARRAY_API = {"erf", "erfc", "fma", "fmod", "rsqrt", "sigmoid", "softplus"}
-POLYNOMIALS = ["exp", "expm1", "log", "log1p", "tanh", "erf", "sigmoid", "softplus", "logaddexp"]
+POLYNOMIALS = [name for name in accuracy.NAMES if FUNCTIONS[name].ulps >= 1] + ["fmod", "remainder"]
 
 MPMATH = {
     "log2": lambda x: mpmath.log(x, 2),
@@ -50,9 +50,23 @@ def test_the_polynomials_are_within_their_bounds_without_fused_multiply_add(pyth
     assert [line for line in lines if float(line[3]) > bound(line[0], "cpu")] == []
 
 
+@pytest.mark.parametrize("dtype", accuracy.DTYPES)
+@pytest.mark.parametrize("name", sorted(ESCAPING))
+def test_huge_arguments_among_ordinary_ones_change_no_neighbour_even_in_place(name, dtype):
+    arguments = np.random.default_rng(0).uniform(1, 9, (FUNCTIONS[name].arity, 300)).astype(dtype)
+    expected = accuracy.computed(name, arguments).copy()
+    arguments[0, ::7] *= 1e30
+    huge = arguments[:, ::7].copy()
+    assert accuracy.errors(name, huge).max() <= bound(name, "cpu")
+    expected[::7] = accuracy.computed(name, huge)
+    tensors = [of.asarray(row) for row in arguments]
+    getattr(of, name)(*tensors, out=tensors[0])
+    assert np.asarray(tensors[0]).tobytes() == expected.tobytes()
+
+
 @pytest.mark.parametrize("name", [name for name in accuracy.NAMES if FUNCTIONS[name].ulps >= 1])
 def test_the_reference_agrees_with_mpmath(name):
-    """The kernels call libm as the reference does, so a fault of libm's could hide in both."""
+    """Some kernels call libm as the reference does, so a fault of libm's could hide in both."""
     sampler = accuracy.Sampler(name, np.float64, 400, np.random.default_rng(0))
     function = MPMATH.get(name) or getattr(mpmath, name)
     with np.errstate(all="ignore"):

@@ -48,6 +48,7 @@ endif()
 get_target_property(has_native_ops opforge OPFORGE_HAS_NATIVE_OPS)
 if(has_native_ops)
   include("${PROJECT_SOURCE_DIR}/cmake/Native.cmake")
+  opforge_add_isa_sources(opforge opforge/native/cpu/flags.cc)
 endif()
 
 get_target_property(is_partial opforge OPFORGE_IS_PARTIAL)

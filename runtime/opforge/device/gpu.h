@@ -3,6 +3,8 @@
 
 #include <cstddef>
 
+#include "opforge/device/gpu_graphs.h"
+
 namespace opforge {
 
 struct IndexFault;
@@ -12,15 +14,10 @@ int cuda_device_count();
 
 // Handles are cudaStream_t and cudaEvent_t. Failures throw DeviceError or MemoryError, but the
 // functions that destructors call never throw.
-class Gpu {
+class Gpu : public GpuGraphs {
  public:
   // Throws a DeviceError that says why, if GPU `index` cannot be used.
   static Gpu& get(int index);
-
-  Gpu() = default;
-  Gpu(const Gpu&) = delete;
-  Gpu& operator=(const Gpu&) = delete;
-  virtual ~Gpu() = default;
 
   // Makes this the calling thread's device, and returns the index of the one before.
   virtual int activate() = 0;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <shared_mutex>
 
 #include "opforge/core/error.h"
 #include "opforge/core/index_fault.h"
@@ -14,6 +15,14 @@ namespace {
 
 cudaStream_t as_stream(void* handle) { return static_cast<cudaStream_t>(handle); }
 cudaEvent_t as_event(void* handle) { return static_cast<cudaEvent_t>(handle); }
+cudaGraphExec_t as_graph(void* handle) { return static_cast<cudaGraphExec_t>(handle); }
+
+// Takes a stream out of capture after an error, and drops what it has captured.
+void abandon_capture(cudaStream_t stream) {
+  cudaGraph_t graph = nullptr;
+  if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+  cudaGetLastError();
+}
 
 class CudaGpu final : public Gpu {
  public:
@@ -55,6 +64,7 @@ class CudaGpu final : public Gpu {
   void release_cached_memory() override {
     if (pool_ == nullptr) return;
     const ActiveGpu active(*this);
+    const std::lock_guard lock(captures_);
     check(cudaDeviceSynchronize());  // Frees that are still queued do not count yet.
     check(cudaMemPoolTrimTo(pool_, 0));
   }
@@ -124,6 +134,40 @@ class CudaGpu final : public Gpu {
     return milliseconds / 1e3;
   }
 
+  bool is_capturing(void* stream) override {
+    const ActiveGpu active(*this);
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    check(cudaStreamIsCapturing(as_stream(stream), &status));
+    return status != cudaStreamCaptureStatusNone;
+  }
+
+  // In the thread-local mode, other threads may go on allocating and waiting for their streams.
+  void* capture(void* stream, FunctionRef<void()> queue_work) override {
+    const ActiveGpu active(*this);
+    const std::shared_lock lock(captures_);
+    check(cudaStreamBeginCapture(as_stream(stream), cudaStreamCaptureModeThreadLocal));
+    try {
+      queue_work();
+    } catch (...) {
+      abandon_capture(as_stream(stream));
+      throw;
+    }
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(as_stream(stream), &graph));
+    cudaGraphExec_t executable = nullptr;
+    const cudaError_t status = cudaGraphInstantiateWithFlags(&executable, graph, 0);
+    cudaGraphDestroy(graph);
+    check(status);
+    return executable;
+  }
+
+  void launch_graph(void* graph, void* stream) override {
+    const ActiveGpu active(*this);
+    check(cudaGraphLaunch(as_graph(graph), as_stream(stream)));
+  }
+
+  void destroy_graph(void* graph) noexcept override { cudaGraphExecDestroy(as_graph(graph)); }
+
   // Pinned host memory, which with unified addressing has the same address on the device.
   IndexFault* index_fault() override {
     std::call_once(fault_created_, [this] {
@@ -170,6 +214,7 @@ class CudaGpu final : public Gpu {
   std::atomic<cudaMemPool_t> pool_ = nullptr;
   std::once_flag fault_created_;
   std::atomic<IndexFault*> fault_ = nullptr;
+  std::shared_mutex captures_;  // Waiting for the whole device is an error during any capture.
 };
 
 struct Driver {

@@ -25,17 +25,12 @@ class BuiltInAllocator final : public Allocator {
 };
 
 std::atomic<Allocator*> lent_allocators[2];
-
-Allocator& allocator_for(Device device) {
-  static auto* built_in = new BuiltInAllocator;  // Tensors may outlive static destructors.
-  Allocator* lent = lent_allocators[static_cast<int>(device.type)];
-  return lent != nullptr ? *lent : *built_in;
-}
+thread_local const AllocatorScope* innermost_scope = nullptr;
 
 class OwnedStorage final : public Storage {
  public:
   OwnedStorage(size_t bytes, Device device)
-      : allocator_(allocator_for(device)), home_(Stream::current(device)), bytes_(bytes) {
+      : allocator_(current_allocator(device)), home_(Stream::current(device)), bytes_(bytes) {
     if (device.is_cuda()) Gpu::get(device.index);  // An empty tensor needs its device too.
     if (bytes > 0) data_ = allocator_.allocate(bytes, home_);
   }
@@ -93,6 +88,20 @@ std::shared_ptr<Kind> make_storage(const Arguments&... arguments) {
 }
 
 }  // namespace
+
+Allocator& current_allocator(Device device) {
+  for (const AllocatorScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {
+    if (scope->device_ == device) return scope->allocator_;
+  }
+  static auto* built_in = new BuiltInAllocator;  // Tensors may outlive static destructors.
+  Allocator* lent = lent_allocators[static_cast<int>(device.type)];
+  return lent != nullptr ? *lent : *built_in;
+}
+
+AllocatorScope::AllocatorScope(Device device, Allocator& allocator)
+    : device_(device), allocator_(allocator), outer_(std::exchange(innermost_scope, this)) {}
+
+AllocatorScope::~AllocatorScope() { innermost_scope = outer_; }
 
 void set_allocator(DeviceType type, Allocator* allocator) {
   lent_allocators[static_cast<int>(type)] = allocator;

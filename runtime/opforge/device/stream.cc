@@ -7,8 +7,11 @@ namespace opforge {
 namespace {
 
 thread_local const StreamScope* innermost_scope = nullptr;
+thread_local uint64_t waits = 0;
 
 }  // namespace
+
+uint64_t stream_waits() { return waits; }
 
 Stream::Stream(Device device) : device_(device) {
   if (!device.is_cuda()) return;
@@ -31,6 +34,7 @@ Stream Stream::current(Device device) {
 }
 
 void Stream::synchronize() const {
+  ++waits;
   if (device_.is_cuda()) Gpu::get(device_.index).synchronize_stream(handle());
 }
 

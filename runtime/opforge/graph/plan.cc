@@ -38,6 +38,7 @@ Plan::Plan(const Recording& recording, Layout layout)
       ++fusion;
     }
   }
+  capture_ = Capture::of(layout_, steps_.size());
 }
 
 void Plan::add_operand(Tensor& tensor, int value) {
@@ -110,7 +111,7 @@ std::vector<Tensor> Plan::run(std::span<const Tensor> arguments) {
     tensor->set_data(addresses_[place.block] + place.offset);
   {
     const LongWork long_work(elements_);
-    run_steps();
+    capture_ ? capture_->run(addresses_, [this] { run_steps(); }) : run_steps();
   }
   std::vector<Tensor> results;
   results.reserve(recording_.results.size());

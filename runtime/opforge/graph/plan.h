@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "opforge/graph/capture.h"
 #include "opforge/graph/layout.h"
 
 namespace opforge::graphs {
@@ -52,6 +53,7 @@ class Plan {
 
   const Recording& recording_;
   Layout layout_;
+  std::unique_ptr<Capture> capture_;  // Before the steps, which it must outlive.
   std::deque<Step> steps_;
   std::vector<Operand> operands_;
   std::vector<char*> addresses_;  // By block.

@@ -1662,8 +1662,32 @@ ops:
       - {x: [2, .nan, 1, 3], y: [1, 2, 3, .nan]}
       - {x: [2, 1, 3], descending: true, y: [3, 2, 1]}
 
+  argtopk:
+    doc: >
+      The first k indices of argsort, descending if largest. On the CPU it takes scratch of a few times
+      k. If the axis is short or k is over half of it, and on CUDA, it sorts the whole axis.
+    inputs: {x: T}
+    attrs:
+      k: {type: int}
+      axis: {type: int, default: -1}
+      largest: {type: bool, default: true}
+    outputs: {y: int64}
+    types: {T: any}
+    require:
+      - -x.ndim <= axis < x.ndim and 0 <= k <= x.shape[axis]
+    shape: replaced(x, axis, k)
+    native: leading_order
+    grad: none
+    reference: >
+      np.take(x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
+      if largest else np.argsort(x, axis, stable=True), np.arange(k), axis)
+    samples:
+      - {x: [3, n + 2], k: 2}
+      - {x: [n + 40, 2], k: 5, axis: 0}
+      - {x: [n], k: 0}
+
   topk:
-    doc: The k largest or smallest elements along an axis, in order, and their indices. It sorts the whole axis.
+    doc: The k largest or smallest elements along an axis, in order, and their indices, as argtopk gives them.
     inputs: {x: T}
     attrs:
       k: {type: int}
@@ -1675,7 +1699,7 @@ ops:
     require:
       - -x.ndim <= axis < x.ndim and 0 <= k <= x.shape[axis]
     compose: |
-      indices = positive(slice(argsort(x, axis, largest), axis, 0, k))
+      indices = argtopk(x, k, axis, largest)
       values = take_along_axis(x, indices, axis)
     grad: auto
     samples: [{x: [3, n], k: 2}]
@@ -1683,7 +1707,9 @@ ops:
       - {x: [1, 4, 2, 4], k: 3, values: [4, 4, 2], indices: [1, 3, 2]}
 
   searchsorted:
-    doc: For each element of x2, the index at which it would go into x1, which is sorted.
+    doc: >
+      For each element of x2, the index at which it would go into x1, which is sorted. If x2 is no
+      smaller, it takes scratch of the size of x1.
     inputs: {x1: T, x2: T}
     attrs: {side: {type: [left, right], default: left, keyword: true}}
     outputs: {y: int64}
@@ -2163,7 +2189,7 @@ ops:
   nonzero:
     doc: >
       The coordinates of the nonzero elements of x, one tensor per axis, in row-major order. It runs
-      on the host, and takes a byte of scratch per element.
+      on the host. It takes a bit of scratch per element, and a byte more unless x is contiguous bool.
     inputs: {x: T}
     outputs: {indices: "list[int64]"}
     types: {T: any}

@@ -27,7 +27,11 @@ class Picks {
 
   int axis() const { return axis_; }
   int64_t count() const { return index_.shape()[axis_]; }
-  Tensor checked() const { return kernels::checked_indices(index_.node().operand(), size_, op_); }
+  Tensor unchecked() const { return index_.node().operand(); }
+  Tensor checked(const Tensor& indices) const {
+    return kernels::checked_indices(indices, size_, op_);
+  }
+  Tensor checked() const { return checked(unchecked()); }
 
  private:
   const char* op_;
@@ -52,6 +56,16 @@ class GatherNode final : public Node {
       : Node(spec_like(table, rule::replaced(table.shape(), picks.axis(), picks.count()))),
         table_(table),
         picks_(std::move(picks)) {}
+
+  // Nobody sees new memory if an index is bad, so they need not be checked beforehand.
+  Tensor value() const override {
+    const Tensor indices = picks_.unchecked();
+    Tensor out = allocate(spec().shape(), spec().dtype(), spec().device());
+    const Tensor table = kernels::converted(table_.node().operand(), out.dtype());
+    if (!kernels::try_gather(out, table, picks_.axis(), indices))
+      kernels::gather(out, table, picks_.axis(), picks_.checked(indices));
+    return out;
+  }
 
   void write(const Tensor& out) const override {
     const Tensor index = picks_.checked();
@@ -84,13 +98,22 @@ class ScatterNode final : public Node {
         values_(std::move(values)),
         adds_(adds) {}
 
+  Tensor value() const override {
+    const Tensor indices = picks_.unchecked();
+    const Tensor values = values_.node().operand();
+    const Tensor start = table_.node().operand();
+    const Tensor table = allocate(spec().shape(), table_type(spec().dtype()), spec().device());
+    if (!try_scatter(table, start, indices, values))
+      scatter(table, start, picks_.checked(indices), values);
+    return kernels::converted(table, spec().dtype());
+  }
+
   void write(const Tensor& out) const override {
     const Tensor index = picks_.checked();
     const Tensor values = values_.node().operand();
-    const DType type = adds_ ? kernels::accumulator_type(Combiner::kSum, out.dtype()) : out.dtype();
+    const DType type = table_type(out.dtype());
     const Tensor table = type == out.dtype() ? out : allocate(out.shape(), type, out.device());
-    kernels::copy(table, table_.node().operand());
-    (adds_ ? kernels::scatter_add : kernels::scatter)(table, picks_.axis(), index, values);
+    scatter(table, table_.node().operand(), index, values);
     if (type != out.dtype()) kernels::copy(out, table);
   }
 
@@ -109,6 +132,24 @@ class ScatterNode final : public Node {
   }
 
  private:
+  DType table_type(DType out) const {
+    return adds_ ? kernels::accumulator_type(Combiner::kSum, out) : out;
+  }
+
+  void scatter(const Tensor& table, const Tensor& start, const Tensor& index,
+               const Tensor& values) const {
+    kernels::copy(table, start);
+    (adds_ ? kernels::scatter_add : kernels::scatter)(table, picks_.axis(), index, values);
+  }
+
+  bool try_scatter(const Tensor& table, const Tensor& start, const Tensor& indices,
+                   const Tensor& values) const {
+    if (!kernels::can_try(indices)) return false;
+    kernels::copy(table, start);
+    return (adds_ ? kernels::try_scatter_add : kernels::try_scatter)(table, picks_.axis(), indices,
+                                                                     values);
+  }
+
   // For each place of the table, which value stays there, or -1.
   Tensor last_writers(const Tensor& index) const {
     Tensor writers = allocate(spec().shape(), dtype_of<int64_t>(), spec().device());

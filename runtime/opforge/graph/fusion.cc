@@ -46,7 +46,8 @@ void mark_transients(Fusion& fusion, const Recording& recording, Layout& layout)
   for (const int value : fusion.outputs) {
     if (recording.last_need[value] > fusion.last) continue;
     Tensor& x = layout.tensors[value];
-    x = Tensor(std::make_shared<Storage>(), x.data(), x.dtype(), x.shape(), x.strides(), x.device());
+    x = Tensor(std::make_shared<Storage>(), x.data(), x.dtype(), x.shape(), x.strides(),
+               x.device());
     fusion.transient.push_back(x.storage());
   }
 }

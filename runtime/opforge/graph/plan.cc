@@ -29,7 +29,8 @@ Plan::Plan(const Recording& recording, Layout layout)
   auto fusion = layout_.fusions.begin();
   for (size_t position = 0; position < recording.nodes.size(); ++position) {
     const Node& node = recording.nodes[position];
-    if (!node.is_live || std::none_of(node.outputs.begin(), node.outputs.end(), needs_work)) continue;
+    if (!node.is_live || std::none_of(node.outputs.begin(), node.outputs.end(), needs_work))
+      continue;
     add_step(node);
     if (fusion == layout_.fusions.end()) continue;
     if (position == fusion->first) steps_.back().opens = &*fusion;

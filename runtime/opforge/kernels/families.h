@@ -56,7 +56,7 @@ void join(const Tensor& out, std::span<const Tensor> inputs, int axis);
 // elements, and so does the table on its other axes.
 
 // For gather and scatter, from any integers: a negative one counts from the end. One that is out of
-// range is an IndexError of `op`, on CUDA at the next synchronization.
+// range is an IndexError of `op`, on CUDA at the next synchronization. It may give `indices` back.
 Tensor checked_indices(const Tensor& indices, int64_t size, const char* op);
 
 // An index outside the table gives 0. `out` has the table's dtype.
@@ -67,5 +67,14 @@ void gather(const Tensor& out, const Tensor& table, int axis, const Tensor& inde
 void scatter(const Tensor& table, int axis, const Tensor& index, const Tensor& values);
 // The table's dtype is one in which sums accumulate.
 void scatter_add(const Tensor& table, int axis, const Tensor& index, const Tensor& values);
+
+// The same with indices that are not checked yet, which saves a pass over them. They give false
+// unless that works out, and what they have written by then is to be thrown away.
+bool try_gather(const Tensor& out, const Tensor& table, int axis, const Tensor& indices);
+bool try_scatter(const Tensor& table, int axis, const Tensor& indices, const Tensor& values);
+bool try_scatter_add(const Tensor& table, int axis, const Tensor& indices, const Tensor& values);
+
+// Whether trying can work out at all.
+bool can_try(const Tensor& indices);
 
 }  // namespace opforge::kernels

@@ -11,23 +11,35 @@ namespace {
 constexpr int kSearchesAtOnce = 8;
 constexpr int64_t kSearchesPerThread = 2048;
 
+template <class Code, class KeyAt>
+void search_all(const Search<Code>& search, int64_t count, KeyAt sorted_key) {
+  parallel_for(count, kSearchesPerThread, [&](int64_t begin, int64_t end) {
+    const Search<Code> own = search;  // Copies, which the stores cannot alias.
+    const KeyAt own_key = sorted_key;
+    for (; begin + kSearchesAtOnce <= end; begin += kSearchesAtOnce)
+      own.template find<kSearchesAtOnce>(begin, own_key);
+    for (; begin < end; ++begin) own.template find<1>(begin, own_key);
+  });
+}
+
+// Where there are many values, it pays to work out each sorted element's key only once.
 template <class Code>
-void search_range(const SearchJob& job, int64_t begin, int64_t end) {
+void search_on_cpu(const SearchJob& job) {
   const Search<Code> search(job);
-  for (; begin + kSearchesAtOnce <= end; begin += kSearchesAtOnce) {
-    search.template find<kSearchesAtOnce>(begin);
-  }
-  for (; begin < end; ++begin) search.template find<1>(begin);
+  const int64_t length = job.sorted.size();
+  if (job.values.size() < length) return search_all(search, job.values.size(), search);
+  const Tensor scratch = allocate({length}, dtype_of<Code>());
+  auto* keys = static_cast<Code*>(scratch.data());
+  for (int64_t i = 0; i < length; ++i) keys[i] = search(i);
+  search_all(search, job.values.size(), [keys](int64_t i) { return keys[i]; });
 }
 
 void search(const SearchJob& job, Device device) {
   if constexpr (OPFORGE_WITH_CUDA) {
     if (device.is_cuda()) return search_on_gpu(job, device);
   }
-  parallel_for(job.values.size(), kSearchesPerThread, [&](int64_t begin, int64_t end) {
-    visit_unsigned(job.values.dtype().bytes(),
-                   [&](auto code) { search_range<decltype(code)>(job, begin, end); });
-  });
+  visit_unsigned(job.values.dtype().bytes(),
+                 [&](auto code) { search_on_cpu<decltype(code)>(job); });
 }
 
 }  // namespace

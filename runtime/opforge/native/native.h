@@ -14,6 +14,9 @@ void matrix_product(const Call& call);
 // The indices that sort the input, stably. Attributes: axis, descending. NaN is the greatest value.
 void sorting_order(const Call& call);
 
+// The first indices of that order. Attributes: how many, axis, descending.
+void leading_order(const Call& call);
+
 // Where each element of the second input belongs in the first, which is sorted. Attribute: side.
 void insertion_points(const Call& call);
 

@@ -38,11 +38,6 @@ class RadixSort {
     });
   }
 
- private:
-  static constexpr int kMostDigitBits = 11;
-  static constexpr Word kLongestInsertion = 24;
-  static constexpr int64_t kItemsPerThread = 8192;
-
   static std::pair<Word, Word> key_range(std::span<const Item> items) {
     Word low = items[0].key;
     Word high = low;
@@ -52,6 +47,11 @@ class RadixSort {
     }
     return {low, high};
   }
+
+ private:
+  static constexpr int kMostDigitBits = 11;
+  static constexpr Word kLongestInsertion = 24;
+  static constexpr int64_t kItemsPerThread = 8192;
 
   // Groups the items by digit, and notes where each group ends.
   static void distribute(std::span<Item> items, Item* spare, std::span<Word> ends, Word low,

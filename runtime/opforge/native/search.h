@@ -31,6 +31,15 @@ class Search {
   // Values `first` to `first + N - 1`. Each takes the same steps, so their loads overlap.
   template <int N>
   OPFORGE_INLINE void find(int64_t first) const {
+    find<N>(first, *this);
+  }
+
+  // The key of a sorted element.
+  OPFORGE_INLINE Code operator()(int64_t i) const { return key_(sorted_[i * stride_]); }
+
+  // The same, with another way to the keys of the sorted elements.
+  template <int N, class KeyAt>
+  OPFORGE_INLINE void find(int64_t first, const KeyAt& sorted_key) const {
     Code keys[N];
     int64_t low[N] = {};
     for (int i = 0; i < N; ++i) keys[i] = key_(values_[first + i]);
@@ -38,7 +47,7 @@ class Search {
     for (int64_t choices = length_ + 1; choices > 1; choices -= choices / 2) {
       const int64_t half = choices / 2;
       for (int i = 0; i < N; ++i) {
-        const Code probe = key_(sorted_[(low[i] + half - 1) * stride_]);
+        const Code probe = sorted_key(low[i] + half - 1);
         low[i] += half & -int64_t{after_ties_ ? probe <= keys[i] : probe < keys[i]};
       }
     }

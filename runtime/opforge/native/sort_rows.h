@@ -19,6 +19,9 @@ struct SortJob {
   int64_t rows() const { return x.size() / length(); }
 };
 
+// On the device of its tensors.
+void sort_rows(const SortJob& job);
+
 template <class T>
 class Rows {
  public:

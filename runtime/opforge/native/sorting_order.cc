@@ -70,7 +70,9 @@ class RowSorter {
     const SortKey<Code> key = key_;  // Copies, which the stores below cannot alias.
     const int64_t length = length_;
     for (int64_t i = 0; i < length; ++i) items[i] = {key(x[i]), static_cast<Word>(i)};
-    RadixSort<Word>::sort({items, items + length}, items + length, threaded);
+    const auto by_key = [](const auto& a, const auto& b) { return a.key < b.key; };
+    if (!std::is_sorted(items, items + length, by_key))
+      RadixSort<Word>::sort({items, items + length}, items + length, threaded);
     for (int64_t i = 0; i < length; ++i) order[i] = static_cast<int64_t>(items[i].index);
   }
 
@@ -83,17 +85,20 @@ class RowSorter {
 
 }  // namespace
 
+void sort_rows(const SortJob& job) {
+  if (job.x.size() == 1) return kernels::fill(job.order, 0);
+  if constexpr (OPFORGE_WITH_CUDA) {
+    if (job.x.device().is_cuda()) return sort_on_gpu(job, job.x.device());
+  }
+  visit_unsigned(job.x.dtype().bytes(), [&](auto code) { RowSorter<decltype(code)>(job).sort(); });
+}
+
 void sorting_order(const Call& call) {
   const Tensor& x = call.input(0);
   Tensor& order = call.output(0);
   body::give_memory(order);
-  if (x.size() <= 1) return kernels::fill(order, 0);
-  const SortJob job = {x, order, normalize_axis(call.attr<int64_t>(0), x.ndim()),
-                       call.attr<bool>(1)};
-  if constexpr (OPFORGE_WITH_CUDA) {
-    if (call.device.is_cuda()) return sort_on_gpu(job, call.device);
-  }
-  visit_unsigned(x.dtype().bytes(), [&](auto code) { RowSorter<decltype(code)>(job).sort(); });
+  if (x.size() == 0) return;
+  sort_rows({x, order, normalize_axis(call.attr<int64_t>(0), x.ndim()), call.attr<bool>(1)});
 }
 
 }  // namespace opforge::native

@@ -10,8 +10,8 @@
 namespace opforge::cpu {
 namespace {
 
-constexpr int64_t kMapTile = 1024;     // Elements. Several such operands fit the L1 cache.
-constexpr int64_t kRowTile = 8192;     // Larger, to spread the cost of passes over one value a row.
+constexpr int64_t kMapTile = 1024;  // Elements. Several such operands fit the L1 cache.
+constexpr int64_t kRowTile = 8192;  // Larger, to spread the cost of passes over one value a row.
 constexpr int64_t kLargestSlab = 1 << 18;
 
 // A job's operands and constants, which are its caller's local variables.
@@ -183,16 +183,16 @@ class Passes {
     if (has_transients()) return false;
     if (layout.outer == 1) return fits_across_slabs(pass);
     pass.steps_per_slab = layout.tasks() / slabs_;
-    const size_t outer_axes = layout.inner == 1 ? pass.reduction->axes.kept().size()
-                                                : pass.reduction->axes.outer.size();
+    const size_t outer_axes =
+        layout.inner == 1 ? pass.reduction->axes.kept().size() : pass.reduction->axes.outer.size();
     return outer_axes >= leading_.size() && pass.partials->is_result();
   }
 
   // Threads then share the work by whole pieces, so there must be enough of those.
   bool fits_across_slabs(Pass& pass) {
     const ReduceLayout& layout = *pass.layout;
-    if (layout.length != slabs_ || layout.inner == 1 || layout.pieces < 2 * int64_t{num_threads()} ||
-        (piece_ != 0 && piece_ != layout.piece)) {
+    if (layout.length != slabs_ || layout.inner == 1 ||
+        layout.pieces < 2 * int64_t{num_threads()} || (piece_ != 0 && piece_ != layout.piece)) {
       return false;
     }
     piece_ = layout.piece;

@@ -79,15 +79,16 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   }
 
   template <size_t... I, size_t... O>
-  OPFORGE_INLINE static void run(const F& functor, void* const* operands, size_t count,
-                                 Pace pace, std::index_sequence<I...> /*inputs*/,
+  OPFORGE_INLINE static void run(const F& functor, void* const* operands, size_t count, Pace pace,
+                                 std::index_sequence<I...> /*inputs*/,
                                  std::index_sequence<O...> /*outputs*/) {
     void* const own[] = {operands[I]...,
                          operands[sizeof...(I) + O]...};  // No store can change these.
     const auto mask = [&](size_t operand) { return size_t{pace.repeated >> operand & 1} - 1; };
     for (size_t first = 0; first < count; first += kGranule) {
       granule(functor, Granule<X>(own[I], first & mask(I), pace.prefetch, true)...,
-              Granule<Y>(own[sizeof...(I) + O], first & mask(sizeof...(I) + O), pace.prefetch, false)...);
+              Granule<Y>(own[sizeof...(I) + O], first & mask(sizeof...(I) + O), pace.prefetch,
+                         false)...);
     }
   }
 

@@ -55,8 +55,8 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
   };
   for (const Source& source : sources) {
     const Tensor& x = *source.tensor;
-    Reader& reader =
-        readers_.emplace_back(source, type_of(x), elements, axes, access.traffic, tile_of(x, access));
+    Reader& reader = readers_.emplace_back(source, type_of(x), elements, axes, access.traffic,
+                                           tile_of(x, access));
     if (access.is_in_order) reader.expect_order();
     // What a loop takes where it lies, the loop prefetches.
     if (loop_ && reader.is_direct()) reader.set_traffic(Traffic::kCached);

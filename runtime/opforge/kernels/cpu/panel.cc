@@ -10,10 +10,10 @@ namespace opforge::cpu {
 namespace {
 
 constexpr int64_t kFewestElements = 1024;
-constexpr int64_t kSmallBytes = 16 << 10;    // Short rows: the L1 cache.
-constexpr int64_t kUsualBytes = 512 << 10;   // The L2 cache.
-constexpr int64_t kLargestBytes = 4 << 20;   // To use the whole of each line.
-constexpr int64_t kLinesPerColumn = 4;       // Main memory is faster for adjacent lines.
+constexpr int64_t kSmallBytes = 16 << 10;   // Short rows: the L1 cache.
+constexpr int64_t kUsualBytes = 512 << 10;  // The L2 cache.
+constexpr int64_t kLargestBytes = 4 << 20;  // To use the whole of each line.
+constexpr int64_t kLinesPerColumn = 4;      // Main memory is faster for adjacent lines.
 
 int64_t rows_for(int64_t row_bytes, int64_t width) {
   const int64_t line = kCacheLine / width;

@@ -32,8 +32,8 @@ ReduceLayout::ReduceLayout(const ReduceJob& job) {
   length = size_along(job.elements, parts.reduced);
   inner = size_along(job.elements, parts.inner);
   rows_per_step = std::max<int64_t>(kBlock / inner, 1);
-  piece = inner == 1 ? kBlocksPerRowPiece * Reducer::kFoldBlock
-                     : kStepsPerColumnPiece * rows_per_step;
+  piece =
+      inner == 1 ? kBlocksPerRowPiece * Reducer::kFoldBlock : kStepsPerColumnPiece * rows_per_step;
   pieces = ceil_div(length, piece);
   strips = ceil_div(inner, kStrip);
 }
@@ -95,7 +95,8 @@ void Reducer::row_piece(int64_t row, int64_t piece) {
   const int64_t longest = width_ == 1 ? 4 * kFoldBlock : kFoldBlock;
   int64_t blocks = 0;
   for (int64_t at = piece * layout_.piece; at < end; at += longest, ++blocks) {
-    fold(totals_.bytes + blocks * width_, row * layout_.length + at, 1, std::min(longest, end - at));
+    fold(totals_.bytes + blocks * width_, row * layout_.length + at, 1,
+         std::min(longest, end - at));
   }
   folds_.rows(partial(row, piece), totals_.bytes, 1, blocks, false);
 }

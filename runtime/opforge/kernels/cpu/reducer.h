@@ -44,7 +44,8 @@ class Partials {
 // One thread's share of the work.
 class Reducer {
  public:
-  Reducer(const ReduceJob& job, const ReduceLayout& layout, const Partials& partials, Access access);
+  Reducer(const ReduceJob& job, const ReduceLayout& layout, const Partials& partials,
+          Access access);
 
   void run_tasks(int64_t begin, int64_t end);
   // Rows of one piece, where `outer` is 1 and `inner` is not. Calls must follow one another from

@@ -59,6 +59,18 @@ void narrow_float16(void* to, const void* from, size_t count, const FloatFormat&
   }
 }
 
+// ---- Indices.
+
+// By sign bits, as not every instruction set compares 64-bit lanes.
+bool lie_within(const int64_t* indices, size_t count, int64_t low, int64_t high) {
+  uint64_t signs = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const auto index = static_cast<uint64_t>(indices[i]);
+    signs |= (index - low) | (high - 1 - index);
+  }
+  return signs >> 63 == 0;
+}
+
 // ---- The table. The types are listed in the order of Repr.
 
 template <class... T>
@@ -72,6 +84,7 @@ consteval Routines make_routines() {
                 {folds<Combiner::kProd, T>()...},
                 {folds<Combiner::kMax, T>()...},
                 {folds<Combiner::kMin, T>()...}},
+      .lie_within = lie_within,
       .interleave = {interleave<uint8_t>, interleave<uint16_t>, interleave<uint32_t>,
                      interleave<uint64_t>},
       .gather = {gather<uint8_t>, gather<uint16_t>, gather<uint32_t>, gather<uint64_t>},

@@ -41,6 +41,8 @@ struct Routines {
   ConvertLoop widen[kNarrowReprs];   // To float32.
   ConvertLoop narrow[kNarrowReprs];  // From float32.
   Folds folds[kCombiners][kMachineReprs];
+  // Whether all lie in [low, high).
+  bool (*lie_within)(const int64_t* indices, size_t count, int64_t low, int64_t high);
   // These three go by the logarithm of the element size.
   InterleaveLoop interleave[4];
   GatherLoop gather[4];

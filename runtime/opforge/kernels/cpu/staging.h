@@ -60,8 +60,8 @@ class Reader {
   // The same, using the caller's room if it needs any.
   const void* read(int64_t position, int64_t count, char* room);
 
-  // After reach(): the same for fewer than a granule, without touching the elements that follow, which another
-  // thread may be writing.
+  // After reach(): the same for fewer than a granule, without touching the elements that follow,
+  // which another thread may be writing.
   const void* read_tail(int64_t position, int64_t count) {
     return is_direct() ? stage(position, count, buffer_.bytes) : read(position, count);
   }

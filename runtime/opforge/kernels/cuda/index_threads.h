@@ -111,7 +111,7 @@ struct ScanGrid {
     int64_t slab = block * kMapThreads + thread;
     const int64_t column = inner.split(slab);
     const int64_t piece = pieces.split(slab);
-    if (slab < job.outer) scan_columns<T, T, 1>(job, job.combiner, slab, piece, column, 1);
+    if (slab < job.outer) scan_column<T>(job, slab, piece, column);
   }
 
   ScanJob job;

@@ -12,10 +12,9 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import opforge as of
 from numpy_kernel import Kernel, cast, compute_type, distance, dtype_named
 from numpy_slopes import Nearby, Recorded
-
-import opforge as of
 
 # Rows shorter than a vector, and longer than a buffer; many short rows; enough for several threads.
 _SHAPES = [(3, 7), (2, 1), (2, 3, 37), (3, 530), (141, 5), (2, 4100), (2, 35_000), (600, 64)]

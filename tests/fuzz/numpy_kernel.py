@@ -16,13 +16,30 @@ import numpy as np
 from numpy_functions import EXACT, INLINED, OF_FLOATS, ROUNDED, converted
 
 _OPERATORS = {
-    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.Pow: "pow", ast.Invert: "invert"},
-    **{ast.USub: "negative", ast.UAdd: "positive", ast.Not: "logical_not", ast.Eq: "equal"},
-    **{ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor"},
-    **{ast.LShift: "left_shift", ast.RShift: "right_shift", ast.NotEq: "not_equal"},
-    **{ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"},
-    **{ast.And: "logical_and", ast.Or: "logical_or"},
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.Invert: "invert",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Not: "logical_not",
+    ast.Eq: "equal",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.And: "logical_and",
+    ast.Or: "logical_or",
 }
 _ULPS = 8  # The kernel's worst function, and NumPy's own error.
 _LOOSEST = 1e-3  # Beyond it, the ends of an interval say too little about what lies between.
@@ -49,7 +66,7 @@ def compute_type(dtype):
 
 def distance(a, b):
     """Between equal infinities, and between NaNs, it is 0."""
-    is_same = (a == b) | ((a != a) & (b != b))  # noqa: PLR0124
+    is_same = (a == b) | ((a != a) & (b != b))
     if a.dtype.kind != "f":
         return np.where(is_same, 0.0, np.inf)
     apart = np.abs(a.astype(np.float64) - b)
@@ -204,7 +221,9 @@ class Kernel:
     def _coord(self, axis=None):
         axes = self.axes if axis is None else [int(axis.value)]
         places = np.indices(self.shape)
-        return Number(np.ravel_multi_index([places[a] for a in axes], [self.shape[a] for a in axes]))
+        return Number(
+            np.ravel_multi_index([places[a] for a in axes], [self.shape[a] for a in axes])
+        )
 
     def _at(self, number, axis, index):
         number, axis = self.spread(number), int(axis.value)

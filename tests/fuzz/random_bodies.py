@@ -161,7 +161,9 @@ def _varying(kernel):
                 return name in names
             case ast.Attribute():
                 return False
-            case ast.Call(func=ast.Name(id="at"), args=[_, _, ast.Call(func=ast.Name(id="argmax"))]):
+            case ast.Call(
+                func=ast.Name(id="at"), args=[_, _, ast.Call(func=ast.Name(id="argmax"))]
+            ):
                 return False
             case ast.Call(func=ast.Name(id=name)) if name == "coord" or _PASS.match(f"{name}("):
                 return name in ("coord", "at") or "cum" in name

@@ -6,10 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import opforge as of
 import pytest
 from random_bodies import draw_entry
 
-import opforge as of
 from codegen.check import check
 from codegen.diagnostics import CatalogueError
 

@@ -173,7 +173,9 @@ LONG = 300_000  # Several threads' worth.
         lambda x, index, out: of.take_along_axis(x, index, out=out),
         lambda x, index, out: of.put_along_axis(x, index, x, out=out),
         lambda x, index, out: out.__setitem__(index, x),
-        lambda x, index, out: of.cross_entropy(x[:, None], index * (index == LONG), reduction="none", out=out),
+        lambda x, index, out: of.cross_entropy(
+            x[:, None], index * (index == LONG), reduction="none", out=out
+        ),
     ],
 )
 def test_a_bad_last_index_leaves_the_output_untouched(call):

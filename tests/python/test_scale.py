@@ -45,7 +45,7 @@ def test_a_graph_that_overwrites_many_inputs(rows, device):
     @of.graph
     def increment(xs):
         for x in xs:
-            x += 1
+            of.add(x, 1, out=x)
 
     xs = tensors_of(rows, device)
     increment(xs)

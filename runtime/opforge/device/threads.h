@@ -19,7 +19,7 @@ using TaskRunner = void (*)(int count, FunctionRef<void(int)> task);
 void set_task_runner(TaskRunner runner);
 
 // Covers [0, count) with calls of body(begin, end), one range for each thread. A thread is only
-// worth starting for `grain` items. The body must not throw.
+// worth starting for `grain` items. What the body throws is thrown again once all have ended.
 void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body);
 
 }  // namespace opforge

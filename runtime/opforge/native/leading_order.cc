@@ -28,7 +28,6 @@ class RowSelector {
         k_(job.order.shape()[job.axis]),
         at_once_(job.x.strides()[job.axis] == 1 ? 1 : std::min(rows_, kMostRowsAtOnce)) {}
 
-  // Scratch is taken before the threads start, because they must not throw.
   void select() const {
     const int64_t workers = std::clamp<int64_t>(rows_ * length_ / kElementsPerThread, 1,
                                                 std::min<int64_t>(rows_, num_threads()));

@@ -5,14 +5,13 @@
 #include "opforge/core/index_fault.h"
 #include "opforge/device/threads.h"
 #include "opforge/kernels/cpu/indices.h"
+#include "opforge/kernels/cpu/prefetch.h"
 #include "opforge/kernels/cpu/routines.h"
 #include "opforge/kernels/cpu/traffic.h"
 #include "opforge/kernels/jobs.h"
 
 namespace opforge::cpu {
 namespace {
-
-constexpr int64_t kCacheLine = 64;
 
 // ---- Checks.
 
@@ -139,7 +138,7 @@ OPFORGE_INLINE void copy_bytes(void* to, const void* from, size_t bytes) {
 template <class T, IndexJob::Action Action, size_t LeastBytes>
 bool move_rows_of(Runs<T> runs) {
   constexpr int64_t kCachedBytes = 1 << 20;
-  const int64_t count = runs.inner.size;
+  const int64_t count = std::max<int64_t>(runs.inner.size, 0);  // Or g++ warns of huge copies.
   const bool prefetches =
       LeastBytes == kAnyBytes && runs.bounds.size * count * sizeof(T) > kCachedBytes;
   for (int64_t row = 0; row < runs.outer.size; ++row, runs.next()) {

@@ -8,8 +8,20 @@ function(add_matrix target catalogue)
   opforge_add_matrix(${target} ${catalogue})
 endfunction()
 
+function(add_runtime_tests)
+  add_executable(runtime_tests ${ARGN})
+  opforge_compile_options(runtime_tests)
+  # Optimising test code takes longer than running it.
+  target_compile_options(runtime_tests PRIVATE -O1)
+  target_link_libraries(runtime_tests PRIVATE opforge::opforge GTest::gmock GTest::gtest_main)
+  add_test(NAME runtime_tests COMMAND runtime_tests --gtest_brief=1)
+endfunction()
+
 add_matrix(matrix opforge)
-if(NOT is_whole)  # The other tests need every op.
+if(NOT is_whole)  # The other tests need every op, but for those that ThreadSanitizer runs.
+  if(OPFORGE_SANITIZE)
+    add_runtime_tests(runtime/concurrency_test.cc)
+  endif()
   return()
 endif()
 
@@ -17,9 +29,4 @@ opforge_add_catalogue(language catalogues/language.yaml OUTPUT_DIR "${OPFORGE_GE
 add_matrix(language_matrix language)
 
 file(GLOB runtime_test_sources CONFIGURE_DEPENDS runtime/*_test.cc)
-add_executable(runtime_tests ${runtime_test_sources})
-opforge_compile_options(runtime_tests)
-# Optimising test code takes longer than running it.
-target_compile_options(runtime_tests PRIVATE -O1)
-target_link_libraries(runtime_tests PRIVATE opforge::opforge GTest::gmock GTest::gtest_main)
-add_test(NAME runtime_tests COMMAND runtime_tests --gtest_brief=1)
+add_runtime_tests(${runtime_test_sources})

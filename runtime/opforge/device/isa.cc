@@ -12,7 +12,7 @@ constexpr int kNotChosen = -1;
 std::atomic<int> chosen_isa = kNotChosen;
 
 Isa processor_isa() {
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(OPFORGE_ONE_ISA)
   __builtin_cpu_init();
   if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __builtin_cpu_supports("bmi2"))) {

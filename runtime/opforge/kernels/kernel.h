@@ -8,7 +8,7 @@
 #include "opforge/kernels/functor.h"
 
 // Names the tables `name` of all instruction sets, and the CUDA one where there is one.
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(OPFORGE_ONE_ISA)
 #define OPFORGE_DECLARE_FOR_EACH_ISA(declaration) \
   namespace baseline {                            \
   extern const declaration;                       \

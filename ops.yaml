@@ -1222,19 +1222,23 @@ ops:
       shape: x.shape
       over: axis
       grad: auto
-    doc: The running sums along an axis. Bools and integers are summed in 64 bits.
+    doc: >
+      The running sums along an axis. Bools and integers are summed in 64 bits. A narrow float, and
+      the gradient, take scratch of the size of x in the compute type.
     kernel: y = cumsum(x)
     reference: np.cumsum(x, axis, np.longdouble if x.dtype.kind == "f" else None)
 
   reversed_cumsum:
     <<: *scan
-    doc: The running sums from the far end of an axis.
+    doc: The running sums from the far end of an axis, with the scratch of cumsum.
     kernel: y = reversed_cumsum(x)
     reference: np.flip(np.cumsum(np.flip(x, axis), axis, np.longdouble if x.dtype.kind == "f" else None), axis)
 
   cumprod:
     <<: *scan
-    doc: The running products along an axis. Bools and integers are multiplied in 64 bits.
+    doc: >
+      The running products along an axis. Bools and integers are multiplied in 64 bits. A narrow float,
+      and the gradient, take scratch of up to a few times the size of x in the compute type.
     kernel: y = cumprod(x)
     reference: np.cumprod(x, axis)
     samples:
@@ -1254,7 +1258,7 @@ ops:
         - axis is not None or x.ndim == 1
       grad: auto
       samples: [{x: [n]}, {x: [3, n], axis: 0}]
-    doc: cumsum of x, cast to dtype first. With include_initial, a zero comes first.
+    doc: cumsum of x, cast to dtype first. With include_initial, a zero comes first and the sums are scratch.
     compose: |
       along = normalize_axis(0 if axis is None else axis, x.ndim)
       totals = cumsum(cast(x, U), along)
@@ -1264,7 +1268,7 @@ ops:
 
   cumulative_prod:
     <<: *standard_scan
-    doc: cumprod of x, cast to dtype first. With include_initial, a one comes first.
+    doc: cumprod of x, cast to dtype first. With include_initial, a one comes first and the products are scratch.
     compose: |
       along = normalize_axis(0 if axis is None else axis, x.ndim)
       totals = cumprod(cast(x, U), along)
@@ -1397,7 +1401,7 @@ ops:
       types: {T: floats, C: compute_type(T)}
       grad: auto
       samples: [{x: [2, n], target: [2, n]}]
-    doc: The squared error of x against target.
+    doc: The squared error of x against target. A reduction takes the errors as scratch.
     attrs: *loss_reduction
     compose: y = reduce_losses(squared_difference(cast(x, C), target), reduction)
     examples:
@@ -1405,7 +1409,7 @@ ops:
 
   smooth_l1_loss:
     <<: *regression_loss
-    doc: The smooth_l1 error of x against target.
+    doc: The smooth_l1 error of x against target. A reduction takes the errors as scratch.
     attrs: {<<: *loss_reduction, beta: {type: float, default: 1}}
     compose: y = reduce_losses(smooth_l1(cast(x, C), target, beta), reduction)
     examples:
@@ -1413,7 +1417,7 @@ ops:
 
   binary_cross_entropy_with_logits:
     <<: *regression_loss
-    doc: The logistic_loss of the logits x against target.
+    doc: The logistic_loss of the logits x against target. A reduction takes the losses as scratch.
     inputs: {x: T, target: T, weight: "T?", pos_weight: "T?"}
     attrs: *loss_reduction
     positional: [x, target, weight, reduction, pos_weight]
@@ -1650,7 +1654,7 @@ ops:
       if descending else np.argsort(x, axis, stable=True)
 
   sort:
-    doc: x in the order of argsort.
+    doc: x in the order of argsort, whose result and scratch are its scratch.
     inputs: {x: T}
     attrs: *sorting
     outputs: {y: T}
@@ -2149,7 +2153,7 @@ ops:
       - {x: [1, 1, 1], index: [0, 2, 0], src: [1, 2, 4], axis: 0, y: [6, 1, 3]}
 
   embedding:
-    doc: The rows of weight at the indices. The row padding_idx gets no gradient.
+    doc: The rows of weight at the indices. The row padding_idx gets no gradient. With out, the rows are scratch first.
     inputs: {indices: I, weight: T}
     attrs: {padding_idx: {type: "int?", default: null}}
     outputs: {y: T}

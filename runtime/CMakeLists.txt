@@ -22,6 +22,7 @@ target_sources(opforge PRIVATE
   opforge/kernels/cpu/panel.cc
   opforge/kernels/cpu/reduce.cc
   opforge/kernels/cpu/scan.cc
+  opforge/kernels/cpu/search.cc
   opforge/kernels/cpu/staging.cc
   opforge/kernels/cpu/traffic.cc
   # Launch plans are plain C++, so that every build can test them.

@@ -10,6 +10,7 @@ from .sides import Side
 from .tensors import byte_count
 
 _RESET_PEAK = "5"
+_PR_SET_THP_DISABLE = 41
 
 
 def _resident(field: str) -> int:
@@ -19,8 +20,14 @@ def _resident(field: str) -> int:
 def scratch_bytes(side: Side, *, allocates_results: bool) -> int:
     """No freed memory is left to reuse, so what the call needs adds to the resident set."""
     of.release_cached_memory()
-    ctypes.CDLL(None).malloc_trim(0)
+    libc = ctypes.CDLL(None)
+    libc.malloc_trim(0)
+    libc.prctl(_PR_SET_THP_DISABLE, 1, 0, 0, 0)  # A huge page would round each block up to 2 MB.
     Path("/proc/self/clear_refs").write_text(_RESET_PEAK)
     before = _resident("VmRSS")
     result = side.run()
-    return max(_resident("VmHWM") - before - allocates_results * byte_count(result), 0)
+    taken = _resident("VmHWM") - before - allocates_results * byte_count(result)
+    libc.prctl(_PR_SET_THP_DISABLE, 0, 0, 0, 0)
+    del result
+    of.release_cached_memory()  # Or the next case would be timed in these small pages.
+    return max(taken, 0)

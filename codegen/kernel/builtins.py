@@ -99,7 +99,10 @@ def _search(parser: "Parser", call: ast.Call) -> Node:
     """The first position that holds the extreme. That is NaN if there is one."""
     extreme = _name(call).removeprefix("arg")
     formula = f"min(where(a == {extreme}(a) or isnan(a), coord(), {INT64.range[1]}))"
-    return parser.formula(formula, {"a": _along_over(parser, call)[0]})
+    values = _along_over(parser, call)[0]
+    found = parser.formula(formula, {"a": values})
+    parser.graph.searches[found] = (extreme, values)
+    return found
 
 
 def _axis(parser: "Parser", node: ast.expr) -> Node:

@@ -13,6 +13,16 @@ def _is_choice(typed: Typed) -> bool:
     return typed.op == "where" and typed.node.args[0].is_uniform and typed.args[0].op != "literal"
 
 
+def _always_needed(root: Typed) -> dict[Typed, None]:
+    """The parts that it is computed from, whichever way its own branches go."""
+    pending, seen = [root], dict[Typed, None]()
+    while pending:
+        if (part := pending.pop()) not in seen:
+            seen[part] = None
+            pending += () if _is_choice(part) else part.args
+    return seen
+
+
 class Emitter:
     """
     `leaf` names an outside value. In a functor, `format_of` names a cast's FloatFormat, if it needs
@@ -101,6 +111,9 @@ class Emitter:
     def _branch(self, typed: Typed, kind: str) -> str:
         """Only one side is computed. The compiler lifts the branch out by copying the loop."""
         condition, yes, no = typed.args
+        # What both sides need comes first: it is written once, and its draws can be made ahead.
+        for part in filter(_always_needed(yes).__contains__, _always_needed(no)):
+            self.value(part)
         test, name = self.value(condition), f"v{next(self._numbers)}"
         self.lines.append(f"{kind} {name};")
         for opening, side in ((f"if ({test}) {{", yes), ("} else {", no)):

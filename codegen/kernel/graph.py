@@ -70,6 +70,7 @@ class Graph:
         self.at = at  # Where the nodes made next are said to come from.
         self._nodes: dict[object, Node] = {}
         self.depths: dict[Node, int] = {}
+        self.searches: dict[Node, tuple[str, Node]] = {}  # An argmax's "max" and argument.
         self.terms = 0  # How many the body has, with those of each call that is inlined.
 
     def input(self, arg: TensorArg, level: Level = Level.FULL) -> Node:

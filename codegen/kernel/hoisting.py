@@ -1,6 +1,7 @@
-"""Finds the costly values that many elements share, though the host cannot know them."""
+"""Finds the costly values that many elements or passes share, and that the host cannot know."""
 
 import ast
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from ..catalogue.model import Catalogue, Op, TensorArg
@@ -29,8 +30,29 @@ def hoisted_nodes(op: Op, catalogue: Catalogue, roots: Collection[Node]) -> froz
     nodes = in_order(roots)
     shared = _of_scalars(op, catalogue, nodes)
     with_rows = shared | _of_rows(catalogue, nodes)
-    operands = sum(n.op == "input" or n.is_pass or n.is_position for n in nodes) + len(roots)
-    return with_rows if operands + len(with_rows) <= MAX_OPERANDS else shared
+    return with_rows if len(with_rows) <= _spare_operands(nodes, roots) else shared
+
+
+def kept_nodes(
+    catalogue: Catalogue, roots: Collection[Node], hoisted: frozenset[Node]
+) -> frozenset[Node]:
+    """The math functions of each element that several passes need, such as softmax's exp."""
+    nodes = in_order(roots)
+    costly = {n for n in _floats(catalogue, nodes) if n.op in COSTLY and n.level == Level.FULL}
+    costly -= hoisted
+
+    def outermost(pass_roots: Collection[Node]) -> set[Node]:
+        return costly.intersection(in_order(pass_roots, lambda n: n.is_pass or n in costly))
+
+    passes = [roots, *(node.args for node in nodes if node.is_pass)]
+    uses = Counter(node for pass_roots in passes for node in outermost(pass_roots))
+    kept = frozenset(node for node, count in uses.items() if count > 1)
+    return kept if len(kept | hoisted) <= _spare_operands(nodes, roots) else frozenset()
+
+
+def _spare_operands(nodes: Sequence[Node], roots: Collection[Node]) -> int:
+    leaves = sum(n.op == "input" or n.is_pass or n.is_position for n in nodes)
+    return MAX_OPERANDS - leaves - len(roots)
 
 
 def _floats(catalogue: Catalogue, nodes: Sequence[Node]) -> set[Node]:

@@ -39,6 +39,7 @@ class Stage:
     roots: tuple[Node, ...]
     targets: tuple[TensorArg, ...] = ()  # The outputs to which the last roots go.
     combiner: str | None = None  # Of a reduction of the first root.
+    kept: frozenset[Node] | None = None  # Set for a CPU-only stage, which reads these from a tile.
 
     @property
     def stored(self) -> list[tuple[Node, TensorArg]]:
@@ -61,6 +62,8 @@ class Stage:
             own = node.args[0].value.type
             is_promoted = sum(arg.type is own for arg in self.program.op.inputs) > 1
             return not is_promoted or node.value.float_of is own
+        if self.kept and node in self.kept:
+            return True
         if node in self.program.hoisted:
             return self.roots != (node,)
         return node.op == "input" or node.is_pass or node.is_position

@@ -83,7 +83,8 @@ def kernel_table(name: str, stage: Stage, catalogue: Catalogue) -> KernelTable:
                     Loop(f"{functor.name}, {storage.cxx}", _row(variant, storage))
                 )
         launchers.append(f"general_{'reduce' if stage.combiner else 'map'}<{functor.name}>")
-        table.launchers.extend(f"cuda::{launcher}({index})" for launcher in launchers)
+        if stage.kept is None:
+            table.launchers.extend(f"cuda::{launcher}({index})" for launcher in launchers)
     return table
 
 
@@ -202,7 +203,7 @@ def _direct_launchers(functor: str, stage: Stage, storage: Storage) -> list[str]
 
 def _is_cheap(stage: Stage) -> bool:
     """Beside a math function, staging 16-bit floats through the L1 cache costs the CPU little."""
-    return not any(node.op in COSTLY and not node.is_uniform for node in stage.nodes)
+    return not any(node.op in COSTLY and not stage.is_leaf(node) for node in stage.nodes)
 
 
 def _stored(

@@ -1,12 +1,15 @@
 """The host code of a `kernel` op: which stages run, in what order, and on which tensors."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from .. import cxx
+from ..catalogue.dtypes import INT64
 from ..catalogue.model import Catalogue, Op, TensorArg
 from ..kernel.functions import SCANS
 from ..kernel.graph import Node, in_order
+from ..kernel.hoisting import kept_nodes
 from ..kernel.program import Program
 from ..kernel.stages import Stage
 from ..rules.types import type_variable_cxx
@@ -35,6 +38,10 @@ def _combiner(name: str) -> str:
     return f"Combiner::{cxx.enumerator(name)}"
 
 
+def _map_into(name: str) -> list[str]:
+    return [f"const Tensor* const sinks[] = {{&{name}}};", "kernels::map(kernel, sources, sinks);"]
+
+
 class KernelBody:
     def __init__(self, program: Program, catalogue: Catalogue) -> None:
         self.program = program
@@ -44,6 +51,7 @@ class KernelBody:
         self._lines: list[str] = []
         self._pending = dict(program.results)  # The outputs that no stage has written yet.
         self._tensors: dict[Node, str] = {}  # The variables that hold passes and positions.
+        self._kept: frozenset[Node] = frozenset()  # Those that a chain may hold by now.
         self._write()
         self.statements = program.scope.declarations() + self._lines
 
@@ -56,8 +64,48 @@ class KernelBody:
         ):
             like = "call.inputs.back()[0]" if program.is_backward else "call.output(0)"
             self._lines.append(f"const Shape& elements = {like}.shape();")
-        chained = _is_chained(program, nodes)
-        self._lines += ["cpu::Chain chain(elements, kept, call.device);"] * chained
+        self._try_search()
+        if _is_chained(program, nodes):
+            self._write_chain(nodes)
+            return
+        self._passes(nodes)
+        if program.is_backward:  # Before the maps, which may overwrite an input.
+            self._sum_gradients()
+        self._maps()
+
+    def _try_search(self) -> None:
+        """The runtime has a single pass for an op that is just argmax or argmin of its input."""
+        program = self.program
+        (target, root), *others = program.results.items()
+        extreme, values = program.graph.searches.get(root, ("", root))
+        is_plain = not others and len(program.op.inputs) == 1 and values.op == "input"
+        if extreme and is_plain and target.type.fixed == INT64:
+            arguments = f"{_combiner(extreme)}, source({self._input(values.value)})"
+            self._lines.append(
+                f"if (kernels::try_search({arguments}, {self._sink(target)})) return;"
+            )
+
+    def _write_chain(self, nodes: Sequence[Node]) -> None:
+        program = self.program
+        kept = kept_nodes(self.catalogue, program.results.values(), program.hoisted)
+        self._lines.append("cpu::Chain chain(elements, kept, call.device);")
+        if kept:
+            signature = program.signature
+            tensors = [f"&{self._call}.input({i})" for i in range(len(signature.inputs))]
+            tensors += [f"&{self._call}.output({i})" for i in range(len(signature.outputs))]
+            self._lines.append(f"const bool keeps = chain.can_keep({cxx.braces(tensors)});")
+        self._passes(nodes, kept)
+        self._maps()
+        # The sums come last, where one that does not fit cannot split the chain. Kept values would
+        # have to be written out for it, so they end before.
+        self._lines += ["chain.run();"] * bool(kept)
+        self._kept = frozenset()
+        if program.is_backward:
+            self._sum_gradients()
+        self._lines += ["chain.run();"] * (not kept)
+
+    def _passes(self, nodes: Sequence[Node], kept: frozenset[Node] = frozenset()) -> None:
+        program = self.program
         uses = Counter([*program.results.values(), *(arg for node in nodes for arg in node.args)])
         for node in nodes:
             if node.is_position:
@@ -65,17 +113,35 @@ class KernelBody:
             elif node in program.hoisted:
                 self._to_memory(node, f"once{len(self._tensors)}")
                 self._tensors[node] = f"once{len(self._tensors)}"
+            elif node in kept:
+                self._keep(node)
             elif node.is_pass:
                 self._pass(node, self._own_output(node) if uses[node] == 1 else None)
-        # A map may overwrite an input, so sums come first. In a chain they come last, where one
-        # that does not fit cannot split it.
-        if program.is_backward and not chained:
-            self._sum_gradients()
-        self._map([arg for arg in self._pending if arg in program.reduced])
-        self._map([arg for arg in self._pending if arg not in program.reduced])
-        if program.is_backward and chained:
-            self._sum_gradients()
-        self._lines += ["chain.run();"] * chained
+
+    def _maps(self) -> None:
+        for is_reduced in (True, False):
+            targets = [arg for arg in self._pending if (arg in self.program.reduced) == is_reduced]
+            if targets:
+                roots = tuple(self._pending[arg] for arg in targets)
+                self._either_way(Stage(self.program, roots, tuple(targets)), self._map)
+
+    def _keep(self, node: Node) -> None:
+        stage = Stage(self.program, (node,), kept=self._kept)
+        sources = self._sources(stage)
+        name = self._declare(node)
+        self._lines += ["if (keeps) {", *sources, *self._bind(stage)]
+        self._lines += [f"{name} = chain.keep({_TERM_TYPE});", *_map_into(name), "}"]
+        self._kept |= {node}
+
+    def _either_way(self, stage: Stage, write: Callable[[Stage], None]) -> None:
+        """A stage that needs kept values has a second form, which computes them again."""
+        if self._kept.isdisjoint(stage.nodes):
+            write(stage)
+            return
+        self._lines.append("if (keeps)")
+        write(replace(stage, kept=self._kept))
+        self._lines.append("else")
+        write(stage)
 
     def _declare(self, node: Node) -> str:
         self._tensors[node] = f"{node.op}{len(self._tensors)}"
@@ -106,7 +172,10 @@ class KernelBody:
     def _pass(self, node: Node, output: str | None) -> None:
         result = output or self._declare(node)
         if node.is_reduction:
-            self._reduce(self._reduction_stage(node), result, allocates=output is None)
+            self._either_way(
+                self._reduction_stage(node),
+                lambda stage: self._reduce(stage, result, allocates=output is None),
+            )
             return
         self._lines.append("{")
         self._to_memory(node.args[0], "terms")
@@ -133,8 +202,7 @@ class KernelBody:
         self._lines += [
             *self._bind(stage),
             f"{name} = allocate(body::shape_of(sources), {_TERM_TYPE}, call.device);",
-            f"const Tensor* const sinks[] = {{&{name}}};",
-            "kernels::map(kernel, sources, sinks);",
+            *_map_into(name),
             "}",
         ]
 
@@ -210,10 +278,8 @@ class KernelBody:
             arguments.append("sinks")
         self._lines += [f"kernels::reduce({', '.join(arguments)});", "}"]
 
-    def _map(self, targets: Sequence[TensorArg]) -> None:
-        if not targets:
-            return
-        stage = Stage(self.program, tuple(self._pending[arg] for arg in targets), tuple(targets))
+    def _map(self, stage: Stage) -> None:
+        targets = stage.targets
         self._lines += ["{", *self._sources(stage)]
         if stage.is_copy:
             self._lines += [f"kernels::copy({self._sink(targets[0])}, *sources[0].tensor);", "}"]

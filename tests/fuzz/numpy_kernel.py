@@ -2,8 +2,8 @@
 Runs a kernel's text with NumPy. It shares no code with the generator.
 
 Each value comes with a bound on how far a right kernel may be from it. The bound is 0 until
-something is rounded in a way that the manual leaves open, and infinite where such a difference could
-change a decision.
+something is rounded in a way that the manual leaves open, and infinite where such a difference
+could change a decision.
 """
 
 import ast

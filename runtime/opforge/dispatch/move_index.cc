@@ -133,7 +133,9 @@ class ScatterNode final : public Node {
 
  private:
   DType table_type(DType out) const {
-    return adds_ ? kernels::accumulator_type(Combiner::kSum, out) : out;
+    const bool wraps =
+        out.kind() == Kind::kInt || out.kind() == Kind::kUint;  // In any width alike.
+    return adds_ && !wraps ? kernels::accumulator_type(Combiner::kSum, out) : out;
   }
 
   void scatter(const Tensor& table, const Tensor& start, const Tensor& index,

@@ -1,5 +1,7 @@
 #include "opforge/dispatch/passes.h"
 
+#include <numeric>
+
 #include "opforge/device/memory.h"
 #include "opforge/dispatch/rules.h"
 
@@ -18,6 +20,11 @@ Shape padded(const Shape& shape, const Shape& elements) {
   return rule::broadcast(shape, Shape(elements.size(), 1));
 }
 
+// Positions that stay in the cache and are used many times are faster to read than to work out.
+bool is_worth_listing(int64_t positions, int64_t elements) {
+  return positions <= 16384 && elements >= 4096 && elements >= 16 * positions;
+}
+
 }  // namespace
 
 Tensor positions(const Shape& elements, const std::optional<Ints>& axes, Device device) {
@@ -25,6 +32,12 @@ Tensor positions(const Shape& elements, const std::optional<Ints>& axes, Device 
   Shape shape = elements;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if ((mask >> axis & 1) == 0) shape[axis] = 1;
+  }
+  if (!device.is_cuda() && is_worth_listing(element_count(shape), element_count(elements))) {
+    Tensor listed = allocate(shape, dtype_of<int64_t>());
+    auto* first = static_cast<int64_t*>(listed.data());
+    std::iota(first, first + listed.size(), 0);
+    return listed;
   }
   return {nullptr, nullptr, dtype_of<int64_t>(), shape, contiguous_strides(shape), device};
 }

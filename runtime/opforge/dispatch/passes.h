@@ -11,7 +11,7 @@ namespace opforge::body {
 Tensor positions(const Shape& elements, const std::optional<Ints>& axes, Device device);
 
 inline Source position_source(const Tensor& positions) {
-  return {&positions, positions.dtype(), true};
+  return {&positions, positions.dtype(), positions.data() == nullptr};  // Else they are listed.
 }
 
 // The source's values in memory, in the dtype that it is read as.

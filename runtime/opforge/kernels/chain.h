@@ -38,6 +38,11 @@ class Chain {
 
   void run();
 
+  // Whether keep() would take no more memory than a tile, for passes over these tensors.
+  bool can_keep(std::initializer_list<const Tensor*> operands) const;
+  // A transient tensor of the elements, for a costly value that several passes need.
+  Tensor keep(DType dtype);
+
   // The calling thread's, or null.
   static Chain* open() { return open_; }
   void take(const MapJob& job);
@@ -48,6 +53,7 @@ class Chain {
  private:
   static constinit thread_local Chain* open_;
   std::unique_ptr<Passes> passes_;
+  bool has_plain_rows_ = false;  // It is open, and no axis after the leading ones is kept.
 };
 
 }  // namespace cpu

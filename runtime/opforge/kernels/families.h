@@ -37,6 +37,10 @@ void reduce(Combiner combiner, const BoundKernel& kernel, Sources sources, const
 
 void reduce(Combiner combiner, Source values, const Shape& elements, const Tensor& result);
 
+// Where along the reduced axes the first NaN lies, or else the first extreme. `result` is int64 and
+// has the rank of the values. False, with nothing written, unless they lie in rows on the CPU.
+bool try_search(Combiner combiner, const Source& values, const Tensor& result);
+
 // ---- Scan.
 
 // The running sums or products of `values`, broadcast to `out`, from either end of an axis.

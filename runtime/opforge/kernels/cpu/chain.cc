@@ -102,7 +102,10 @@ class Worker {
     if (pass_.joins_slabs) return reducer_->run_rows(first_slab, last_slab);
     const int64_t begin = first_slab * pass_.steps_per_slab;
     const int64_t end = last_slab * pass_.steps_per_slab;
-    reducer_ ? reducer_->run_tasks(begin, end) : mapper_->run(begin, end);
+    if (mapper_) return mapper_->run(begin, end);
+    reducer_->run_tasks(begin, end);
+    const int64_t tasks_per_row = pass_.layout->pieces * pass_.layout->strips;
+    pass_.partials->finish_rows(begin / tasks_per_row, end / tasks_per_row);
   }
 
  private:
@@ -129,7 +132,7 @@ class Passes {
         leading_(without_ones(leading, elements)),
         slabs_(size_along(elements, leading)),
         slab_size_(element_count(elements) / slabs_),
-        transient_(transient) {}
+        transient_(transient.begin(), transient.end()) {}
 
   // False if it cannot run in tiles.
   template <class Job>
@@ -142,6 +145,12 @@ class Passes {
   }
 
   bool has_transients() const { return !transient_.empty(); }
+
+  Tensor add_transient(DType dtype) {
+    Tensor values = allocate(elements_, dtype);
+    transient_.push_back(values.storage());
+    return values;
+  }
 
   void run_whole() {
     for (const Pass& pass : waiting_) pass.run_whole();
@@ -175,17 +184,20 @@ class Passes {
 
   bool fits(Pass& pass) {
     if (!starts_with_leading_axes(pass)) return false;
+    // A tile goes by position, so all passes must take a slab's elements in one order.
+    const Ints axes = without_ones(pass.axes, pass.elements);
+    if (has_transients() && slab_size_ > 1 && !std::is_sorted(axes.begin(), axes.end()))
+      return false;
     if (!pass.reduction) {
       pass.steps_per_slab = pass.target.size() / slabs_;
       return true;
     }
     const ReduceLayout& layout = *pass.layout;
-    if (has_transients()) return false;
-    if (layout.outer == 1) return fits_across_slabs(pass);
+    if (layout.outer == 1) return !has_transients() && fits_across_slabs(pass);
     pass.steps_per_slab = layout.tasks() / slabs_;
     const size_t outer_axes =
         layout.inner == 1 ? pass.reduction->axes.kept().size() : pass.reduction->axes.outer.size();
-    return outer_axes >= leading_.size() && pass.partials->is_result();
+    return outer_axes >= leading_.size() && pass.partials->finishes_by_rows();
   }
 
   // Threads then share the work by whole pieces, so there must be enough of those.
@@ -202,11 +214,11 @@ class Passes {
   }
 
   void run_share(int64_t begin, int64_t end, int64_t share, int64_t tile) const {
-    constexpr int64_t kWidest = 8;
-    const Tensor memory = allocate({std::ssize(transient_), tile * kWidest}, dtype_of<uint8_t>());
+    const int64_t tile_bytes = padded(tile * slab_size_) * int64_t{sizeof(double)};
+    const Tensor memory = allocate({std::ssize(transient_), tile_bytes}, dtype_of<uint8_t>());
     std::vector<Tile> tiles;
     for (int64_t k = 0; k < std::ssize(transient_); ++k) {
-      tiles.push_back({static_cast<char*>(memory.data()) + k * tile * kWidest, tile});
+      tiles.push_back({static_cast<char*>(memory.data()) + k * tile_bytes, tile * slab_size_});
     }
     std::vector<Worker> workers;
     workers.reserve(waiting_.size());
@@ -226,7 +238,7 @@ class Passes {
     const int64_t width = own.sources.empty() ? 1 : own.sources[0].tensor->dtype().bytes();
     const int64_t distance = std::clamp<int64_t>(tile * slab_size_ * width, kPrefetchDistance,
                                                  kRowTile * int64_t{sizeof(double)});
-    return {.traffic = traffic_for(total_bytes(own.sources), total_bytes(own.sinks)),
+    return {.traffic = traffic_for(own.sources, own.sinks),
             .prefetch_distance = static_cast<int32_t>(distance),
             .storages = transient_,
             .tiles = tiles};
@@ -242,7 +254,7 @@ class Passes {
   Ints leading_;
   int64_t slabs_;
   int64_t slab_size_;
-  std::span<const Storage* const> transient_;
+  std::vector<const Storage*> transient_;
   std::deque<Pass> waiting_;
   int64_t piece_ = 0;  // These two are those of the reductions that join slabs, if there are any.
   int64_t rows_per_step_ = 1;
@@ -261,6 +273,7 @@ Chain::Chain(const Shape& elements, const Shape& kept, Device device) {
   if (slabs < std::max(num_threads(), 2) || slabs == count || count / slabs > kLargestSlab) return;
   passes_ = std::make_unique<Passes>(elements, leading, std::span<const Storage* const>());
   open_ = this;
+  has_plain_rows_ = element_count(kept) == slabs;
 }
 
 Chain::Chain(const Tensor& like, std::span<const Storage* const> transient)
@@ -271,6 +284,14 @@ Chain::Chain(const Tensor& like, std::span<const Storage* const> transient)
 Chain::~Chain() {
   if (passes_ != nullptr) open_ = nullptr;
 }
+
+bool Chain::can_keep(std::initializer_list<const Tensor*> operands) const {
+  return has_plain_rows_ && std::all_of(operands.begin(), operands.end(), [](const Tensor* x) {
+           return !x->has_data() || x->is_contiguous();
+         });
+}
+
+Tensor Chain::keep(DType dtype) { return passes_->add_transient(dtype); }
 
 void Chain::run() {
   if (passes_ == nullptr) return;

@@ -7,20 +7,10 @@
 
 #include "opforge/kernels/cpu/loop.h"
 #include "opforge/kernels/cpu/routines.h"
+#include "opforge/kernels/cpu/vector.h"
 
 namespace opforge::cpu {
 namespace {  // NOLINT(google-build-namespaces): each instruction set keeps its own copy.
-
-#if defined(__AVX512F__)
-inline constexpr int64_t kVectorBytes = 64;
-#elif defined(__AVX2__)
-inline constexpr int64_t kVectorBytes = 32;
-#else
-inline constexpr int64_t kVectorBytes = 16;
-#endif
-
-template <class Word, int64_t Lanes>
-using Vector [[gnu::vector_size(Lanes * sizeof(Word))]] = Word;
 
 // ---- Gathers.
 

@@ -38,11 +38,12 @@ struct Granule {
   Stored<T>* data;
 };
 
-template <>
-struct Granule<Float16> {
+template <class T>
+requires kConvertsByGranule<T>
+struct Granule<T> {
   OPFORGE_INLINE Granule(void* operand, size_t first, int32_t prefetch, bool is_input)
-      : data(static_cast<Float16*>(operand) + first) {
-    if (prefetch != 0) prefetch_ahead(data, kGranule * sizeof(Float16), prefetch);
+      : data(static_cast<T*>(operand) + first) {
+    if (prefetch != 0) prefetch_ahead(data, kGranule * sizeof(T), prefetch);
     if (is_input) widen_granule(wide, data);
   }
 
@@ -56,7 +57,7 @@ struct Granule<Float16> {
   }
   OPFORGE_INLINE void flush() { narrow_granule(data, wide); }
 
-  Float16* data;
+  T* data;
   alignas(64) float wide[kGranule];
 };
 

@@ -86,7 +86,7 @@ void run_staged(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) 
 template <class Body>
 __attribute__((noinline)) void share_out(const MapJob& job, Body body) {
   const int64_t count = job.leader.size();
-  const Traffic traffic = traffic_for(total_bytes(job.sources), total_bytes(job.sinks));
+  const Traffic traffic = traffic_for(job.sources, job.sinks);
   const int64_t grain = elements_per_thread(job.kernel) / kBlock;
   parallel_for(ceil_div(count, kBlock), grain, [&](int64_t first, int64_t last) {
     body(traffic, first * kBlock, std::min(last * kBlock, count));

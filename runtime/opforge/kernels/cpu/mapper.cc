@@ -42,11 +42,26 @@ int64_t elements_per_thread(const BoundKernel* kernel) {
                                                        : kElementsPerThread;
 }
 
+bool is_in_place(Sources sources, Sinks sinks) {
+  for (const Tensor* sink : sinks) {
+    for (const Source& source : sources) {
+      if (sink != nullptr && sink->data() == source.tensor->data()) return true;
+    }
+  }
+  return false;
+}
+
+Traffic traffic_for(Sources sources, Sinks sinks) {
+  const Traffic traffic = traffic_for(total_bytes(sources), total_bytes(sinks));
+  return traffic == Traffic::kStream && is_in_place(sources, sinks) ? Traffic::kPrefetch : traffic;
+}
+
 Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType term,
                const Shape& elements, const Ints& axes, const Access& access)
     : sinks_(sinks),
       term_bytes_(term.defined() ? term.bytes() : 0),
-      prefetch_(access.traffic == Traffic::kCached ? 0 : access.prefetch_distance) {
+      prefetch_(access.traffic == Traffic::kCached ? 0 : access.prefetch_distance),
+      is_in_place_(is_in_place(sources, sinks)) {
   if (kernel != nullptr) loop_.emplace(*kernel, sources, term.defined() ? Sinks() : sinks);
   const DType copied = loop_ || term.defined() ? term : sources[0].tensor->dtype();
   size_t operand = 0;
@@ -60,6 +75,7 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
     if (access.is_in_order) reader.expect_order();
     // What a loop takes where it lies, the loop prefetches.
     if (loop_ && reader.is_direct()) reader.set_traffic(Traffic::kCached);
+    has_plain_runs_ &= reader.has_plain_runs();
     ++operand;
   }
   operand += term.defined() ? 1 : 0;
@@ -69,9 +85,57 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
       const Traffic traffic = tile.data != nullptr ? Traffic::kCached : access.traffic;
       Writer& writer = writers_.emplace_back(*sink, type_of(*sink), elements, axes, traffic, tile);
       if (loop_ && writer.is_direct()) writer.set_traffic(Traffic::kCached);
+      has_plain_runs_ &= writer.is_direct();
     }
     ++operand;
   }
+}
+
+int64_t Mapper::step(int64_t position, int64_t most, void* terms) {
+  int64_t count = has_plain_runs_ ? plain_run(position, most) : 0;
+  if (count >= kGranule) {
+    compute_plain(count, terms);
+  } else {
+    count = reach(position, most);
+    compute(position, count, terms);
+  }
+  return count;
+}
+
+int64_t Mapper::plain_run(int64_t position, int64_t most) {
+  const auto limit = [&](Cursor& cursor) {
+    cursor.seek(position);
+    most = std::min(most, cursor.run());
+  };
+  for (Reader& reader : readers_) limit(reader.cursor());
+  for (Writer& writer : writers_) limit(writer.cursor());
+  return is_in_place_ ? whole_granules(most) : most;
+}
+
+// The last granule overlaps the one before, so that no tail is staged.
+void Mapper::compute_plain(int64_t count, void* terms) {
+  void* operands[kMaxOperands];
+  void* last[kMaxOperands];
+  Pace pace = {.prefetch = prefetch_};
+  size_t k = 0;
+  const auto add = [&](const void* first, int64_t width) {
+    operands[k] = const_cast<void*>(first);
+    last[k] = static_cast<char*>(operands[k]) + (count - kGranule) * width;
+    pace.repeated |= uint32_t{width == 0} << k++;
+  };
+  const auto add_run = [&](Cursor& cursor) {
+    add(cursor.address(), cursor.element_bytes());
+    cursor.advance(count);
+  };
+  for (Reader& reader : readers_) {
+    reader.is_direct() ? add_run(reader.cursor()) : add(reader.read_repeated(count), 0);
+  }
+  if (terms != nullptr) add(terms, term_bytes_);
+  size_t w = 0;
+  for (const Tensor* sink : sinks_)
+    sink != nullptr ? add_run(writers_[w++].cursor()) : add(dropped_, 0);
+  (*loop_)(operands, whole_granules(count), pace);
+  if (count % kGranule != 0) (*loop_)(last, kGranule, pace);
 }
 
 // The longest stretch that every operand takes in one piece. Where a run ends within a granule,
@@ -118,11 +182,7 @@ void Mapper::copy(int64_t begin, int64_t end) {
 
 void Mapper::run(int64_t begin, int64_t end) {
   if (!loop_) return copy(begin, end);
-  while (begin < end) {
-    const int64_t count = reach(begin, end - begin);
-    compute(begin, count, nullptr);
-    begin += count;
-  }
+  while (begin < end) begin += step(begin, end - begin, nullptr);
 }
 
 Mapper::Terms Mapper::terms(int64_t position, int64_t count, char* room) {
@@ -134,8 +194,7 @@ Mapper::Terms Mapper::terms(int64_t position, int64_t count, char* room) {
   for (int64_t done = 0, part = 0; done < count; done += part) {
     char* to = room + done * term_bytes_;
     if (loop_) {
-      part = reach(position + done, count - done);
-      compute(position + done, part, to);
+      part = step(position + done, count - done, to);
       continue;
     }
     part = std::min(kBlock, count - done);

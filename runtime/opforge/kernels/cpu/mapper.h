@@ -40,6 +40,12 @@ class ChosenLoop {
 // The elements that repay waking a thread for this kernel, or for a copy.
 int64_t elements_per_thread(const BoundKernel* kernel);
 
+// Whether an output is also an input.
+bool is_in_place(Sources sources, Sinks sinks);
+
+// For a map. Memory that has just been read is in the cache, so it is not written past it.
+Traffic traffic_for(Sources sources, Sinks sinks);
+
 // How a kernel's operands are reached.
 struct Access {
   Traffic traffic;
@@ -63,10 +69,14 @@ class Mapper {
     const void* values;
     bool prefetch;  // They lie in main memory, and what follows them is not on its way yet.
   };
-  // Also fills the sinks. `room` holds padded(count) terms, and may be left unused.
+  // Also fills the sinks. `room` holds count + kGranule terms, and may be left unused.
   Terms terms(int64_t position, int64_t count, char* room);
 
  private:
+  // Computes some of the next `most` elements, and says how many.
+  int64_t step(int64_t position, int64_t most, void* terms);
+  int64_t plain_run(int64_t position, int64_t most);
+  void compute_plain(int64_t count, void* terms);
   int64_t reach(int64_t position, int64_t most);
   void compute(int64_t position, int64_t count, void* terms);
   void copy(int64_t begin, int64_t end);
@@ -75,6 +85,8 @@ class Mapper {
   Sinks sinks_;
   int64_t term_bytes_;
   int32_t prefetch_;
+  bool has_plain_runs_ = true;
+  bool is_in_place_;
   Stages<Reader> readers_;
   Stages<Writer> writers_;  // Of the sinks that are not null.
   alignas(64) char dropped_[kGranule * 8];

@@ -18,6 +18,19 @@ Access with_order(Access access, const ReduceLayout& layout) {
   return access;
 }
 
+// 16-bit floats are summed as they are stored, where each block has a granule of them.
+DType term_type(const ReduceJob& job, const ReduceLayout& layout) {
+  if (job.kernel != nullptr || job.combiner != Combiner::kSum || layout.inner != 1) {
+    return job.accumulator;
+  }
+  const DType stored = job.sources[0].tensor->dtype();
+  const bool is_half = stored.repr() == Repr::kFloat16 || stored.repr() == Repr::kBfloat16;
+  const int64_t last_block = (layout.length - 1) % kFoldBlock + 1;
+  const bool suits = is_half && job.sources[0].is_as_stored() && last_block >= kGranule &&
+                     job.accumulator.repr() == Repr::kFloat32;
+  return suits ? stored : job.accumulator;
+}
+
 }  // namespace
 
 ReduceLayout::ReduceLayout(const ReduceJob& job) {
@@ -32,35 +45,48 @@ ReduceLayout::ReduceLayout(const ReduceJob& job) {
   length = size_along(job.elements, parts.reduced);
   inner = size_along(job.elements, parts.inner);
   rows_per_step = std::max<int64_t>(kBlock / inner, 1);
-  piece =
-      inner == 1 ? kBlocksPerRowPiece * Reducer::kFoldBlock : kStepsPerColumnPiece * rows_per_step;
+  piece = inner == 1 ? kBlocksPerRowPiece * kFoldBlock : kStepsPerColumnPiece * rows_per_step;
   pieces = ceil_div(length, piece);
   strips = ceil_div(inner, kStrip);
 }
 
 Partials::Partials(const ReduceJob& job, const ReduceLayout& layout)
-    : job_(job),
-      in_pieces_(layout.pieces > 1),
-      tensor_(in_pieces_ ? job.allocate_partials(layout.pieces) : job.arranged_result()) {
-  if (in_pieces_) return;
-  is_result_ = tensor_.is_contiguous() && tensor_.dtype() == job.accumulator;
-  if (!is_result_) tensor_ = allocate(tensor_.shape(), job.accumulator);
+    : job_(job), pieces_(layout.pieces), tensor_(job.arranged_result()) {
+  const bool is_plain = tensor_.is_contiguous() && tensor_.dtype() == job.accumulator;
+  finishes_by_rows_ = is_plain && (pieces_ == 1 || (layout.inner == 1 && pieces_ <= kFoldBlock));
+  is_result_ = is_plain && pieces_ == 1;
+  if (is_result_) return;
+  tensor_ =
+      pieces_ > 1 ? job.allocate_partials(pieces_) : allocate(tensor_.shape(), job.accumulator);
 }
 
 void Partials::finish() const {
-  if (in_pieces_) return job_.finish(tensor_);
+  if (pieces_ > 1) return job_.finish(tensor_);
   if (!is_result_) kernels::copy(job_.arranged_result(), tensor_);
+}
+
+void Partials::finish_rows(int64_t begin, int64_t end) const {
+  if (is_result_) return;
+  const int64_t width = job_.accumulator.bytes();
+  folds_for(job_.combiner, job_.accumulator)
+      .rows(static_cast<char*>(job_.result.data()) + begin * width,
+            static_cast<char*>(tensor_.data()) + begin * pieces_ * width, end - begin, pieces_,
+            false);
 }
 
 Reducer::Reducer(const ReduceJob& job, const ReduceLayout& layout, const Partials& partials,
                  Access access)
     : layout_(layout),
-      folds_(routines()
-                 .folds[static_cast<int>(job.combiner)][static_cast<int>(job.accumulator.repr())]),
+      folds_(folds_for(job.combiner, job.accumulator)),
+      fold_terms_(folds_.rows),
       partials_(static_cast<char*>(partials.tensor().data())),
       width_(job.accumulator.bytes()),
-      mapper_(job.kernel, job.sources, job.sinks, job.accumulator, job.elements, layout.axes,
-              with_order(access, layout)) {}
+      mapper_(job.kernel, job.sources, job.sinks, term_type(job, layout), job.elements, layout.axes,
+              with_order(access, layout)) {
+  if (const DType term = term_type(job, layout); term != job.accumulator) {
+    fold_terms_ = routines().sum_half_rows[term.repr() == Repr::kBfloat16 ? 1 : 0];
+  }
+}
 
 void Reducer::run_tasks(int64_t begin, int64_t end) {
   if (layout_.inner == 1 && layout_.length <= kFoldBlock) return short_rows(begin, end);
@@ -144,7 +170,7 @@ void Reducer::take(char* totals, int64_t position, int64_t count, bool first) {
 
 void Reducer::fold(char* results, int64_t position, int64_t rows, int64_t length) {
   const auto [values, prefetch] = mapper_.terms(position, rows * length, terms_);
-  folds_.rows(results, values, rows, length, prefetch);
+  fold_terms_(results, values, rows, length, prefetch);
 }
 
 char* Reducer::partial(int64_t slab, int64_t piece) const {

@@ -8,6 +8,12 @@
 
 namespace opforge::cpu {
 
+inline constexpr int64_t kFoldBlock = 1024;  // The terms that one call folds.
+
+inline const Folds& folds_for(Combiner combiner, DType type) {
+  return routines().folds[static_cast<int>(combiner)][static_cast<int>(type.repr())];
+}
+
 struct ReduceLayout {
   explicit ReduceLayout(const ReduceJob& job);
 
@@ -30,14 +36,17 @@ class Partials {
   Partials(const ReduceJob& job, const ReduceLayout& layout);
 
   const Tensor& tensor() const { return tensor_; }  // (outer, pieces, inner).
-  // Whether that is the result itself, so that finish() has nothing to do.
-  bool is_result() const { return is_result_; }
   void finish() const;
+
+  // Whether finish_rows() can do the same for any range of outer indices.
+  bool finishes_by_rows() const { return finishes_by_rows_; }
+  void finish_rows(int64_t begin, int64_t end) const;
 
  private:
   const ReduceJob& job_;
-  bool in_pieces_;
+  int64_t pieces_;
   bool is_result_ = false;
+  bool finishes_by_rows_;
   Tensor tensor_;
 };
 
@@ -53,8 +62,6 @@ class Reducer {
   void run_rows(int64_t begin, int64_t end);
 
  private:
-  static constexpr int64_t kFoldBlock = 1024;  // The terms that one call folds.
-
   void short_rows(int64_t begin, int64_t end);
   void row_piece(int64_t row, int64_t piece);
   void columns(int64_t slab, int64_t begin, int64_t end, int64_t strip);
@@ -65,13 +72,12 @@ class Reducer {
 
   const ReduceLayout& layout_;
   Folds folds_;
+  RowsLoop fold_terms_;
   char* partials_;
   int64_t width_;
   Mapper mapper_;
   Buffer totals_;
-  alignas(64) char terms_[kFoldBlock * 8];
-
-  friend struct ReduceLayout;
+  alignas(64) char terms_[(kFoldBlock + kGranule) * 8];
 };
 
 }  // namespace opforge::cpu

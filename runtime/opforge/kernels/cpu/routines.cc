@@ -39,23 +39,17 @@ void narrow_any(void* to, const void* from, size_t count, const FloatFormat& for
   transform<Code, float>(to, from, count, [format](float x) { return encode(x, format); });
 }
 
-void widen_bfloat16(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
-  transform<float, uint16_t>(to, from, count, [](uint16_t x) { return decode(Bfloat16{x}); });
-}
-
-void narrow_bfloat16(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
-  transform<uint16_t, float>(to, from, count, [](float x) { return encode_bfloat16(x).code; });
-}
-
-void widen_float16(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
+template <class Half>
+void widen_half(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
   for (size_t i = 0; i < count; i += kGranule) {
-    widen_granule(static_cast<float*>(to) + i, static_cast<const Float16*>(from) + i);
+    widen_granule(static_cast<float*>(to) + i, static_cast<const Half*>(from) + i);
   }
 }
 
-void narrow_float16(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
+template <class Half>
+void narrow_half(void* to, const void* from, size_t count, const FloatFormat& /*unused*/) {
   for (size_t i = 0; i < count; i += kGranule) {
-    narrow_granule(static_cast<Float16*>(to) + i, static_cast<const float*>(from) + i);
+    narrow_granule(static_cast<Half*>(to) + i, static_cast<const float*>(from) + i);
   }
 }
 
@@ -78,12 +72,15 @@ consteval Routines make_routines() {
   Routines table = {
       .convert = {},
       .round_to_odd = {odd_loop<T>...},
-      .widen = {widen_float16, widen_bfloat16, widen_any<uint8_t>, widen_any<uint16_t>},
-      .narrow = {narrow_float16, narrow_bfloat16, narrow_any<uint8_t>, narrow_any<uint16_t>},
+      .widen = {widen_half<Float16>, widen_half<Bfloat16>, widen_any<uint8_t>, widen_any<uint16_t>},
+      .narrow = {narrow_half<Float16>, narrow_half<Bfloat16>, narrow_any<uint8_t>,
+                 narrow_any<uint16_t>},
       .folds = {{folds<Combiner::kSum, T>()...},
                 {folds<Combiner::kProd, T>()...},
                 {folds<Combiner::kMax, T>()...},
                 {folds<Combiner::kMin, T>()...}},
+      .sum_half_rows = {sum_half_rows<Float16>, sum_half_rows<Bfloat16>},
+      .find = {find<T>...},
       .lie_within = lie_within,
       .interleave = {interleave<uint8_t>, interleave<uint16_t>, interleave<uint32_t>,
                      interleave<uint64_t>},

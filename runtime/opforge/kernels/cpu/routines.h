@@ -9,10 +9,13 @@ namespace opforge::cpu {
 // `count` is a multiple of kGranule. The format is that of the narrow side, if there is one.
 using ConvertLoop = void (*)(void* to, const void* from, size_t count, const FloatFormat& format);
 
+// results[r] is the reduction of values[r * length] to values[(r + 1) * length - 1].
+using RowsLoop = void (*)(void* results, const void* values, size_t rows, size_t length,
+                          bool prefetch);
+
 // With `prefetch`, these ask for the memory that follows the values.
 struct Folds {
-  // results[r] is the reduction of values[r * length] to values[(r + 1) * length - 1].
-  void (*rows)(void* results, const void* values, size_t rows, size_t length, bool prefetch);
+  RowsLoop rows;
   // totals[i] takes in values[i].
   void (*columns)(void* totals, const void* values, size_t count, bool prefetch);
 };
@@ -41,6 +44,10 @@ struct Routines {
   ConvertLoop widen[kNarrowReprs];   // To float32.
   ConvertLoop narrow[kNarrowReprs];  // From float32.
   Folds folds[kCombiners][kMachineReprs];
+  // From float16 and bfloat16 to float32, for rows of a granule or more.
+  RowsLoop sum_half_rows[2];
+  // The index of the first value that is NaN or equal to `*wanted`. There must be one.
+  size_t (*find[kMachineReprs])(const void* values, size_t count, const void* wanted);
   // Whether all lie in [low, high).
   bool (*lie_within)(const int64_t* indices, size_t count, int64_t low, int64_t high);
   // These three go by the logarithm of the element size.

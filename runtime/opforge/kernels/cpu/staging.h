@@ -70,6 +70,9 @@ class Reader {
   const void* read_repeated(int64_t count) {
     return way_ == Way::kRepeated && cursor_.run() >= count ? repeat(count) : nullptr;
   }
+  // Whether its runs need no staging: they lie in a row, or are all one element.
+  bool has_plain_runs() const { return way_ == Way::kDirect || way_ == Way::kRepeated; }
+  Cursor& cursor() { return cursor_; }
   // The elements where they lie, unpadded, if they lie in a row and need no conversion. Else null.
   const void* read_in_place(int64_t position, int64_t count);
 
@@ -102,6 +105,7 @@ class Writer {
          Tile tile = {});
 
   bool is_direct() const { return is_direct_; }
+  Cursor& cursor() { return cursor_; }
   void set_traffic(Traffic traffic) { traffic_ = traffic; }
 
   // As a Reader's, up to `most`.

@@ -7,8 +7,9 @@ macro(_opforge_flags)
   # Kernels view bytes as several types. Without the two math flags, sqrt and floor stay scalar.
   set(cxx_flags -ffp-contract=off -fno-fast-math -fno-math-errno -fno-trapping-math
                 -fno-strict-aliasing -fno-semantic-interposition)
-  # A loop is vectorised only once its choices on attributes are lifted out of it.
-  set(gnu_loop_flags --param=max-unswitch-insns=2000)
+  # A loop is vectorised only once its choices on attributes are lifted out of it. One that
+  # stores zeros must not become a `rep stos` for each granule, which is four times slower.
+  set(gnu_loop_flags --param=max-unswitch-insns=2000 -fno-tree-loop-distribute-patterns)
   # CMake 3.25 cannot set CUDA_STANDARD 20. The host's part of a .cu file only launches kernels.
   set(cuda_flags -std=c++20 --fmad=false -Xfatbin=-compress-all
                  -Xcompiler=-ffp-contract=off,-fno-strict-aliasing -O1)
@@ -44,7 +45,8 @@ function(opforge_compile_options target)
   list(PREPEND cxx_flags -Wall -Wextra)
   if(OPFORGE_WARNINGS_AS_ERRORS)
     list(APPEND cxx_flags -Werror)
-    list(APPEND cuda_flags -Werror=all-warnings)
+    # A kernel that spills registers to memory is right but slow, which no test would show.
+    list(APPEND cuda_flags -Werror=all-warnings -Xptxas=--warn-on-spills)
   endif()
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")

@@ -81,8 +81,9 @@ inline constexpr int64_t kGranule = 64;
 
 // How a loop moves through its operands.
 struct Pace {
-  uint32_t repeated = 0;  // A bit for each operand that is one granule, used again and again.
-  int32_t prefetch = 0;   // How many bytes ahead it asks for each operand's memory, if at all.
+  uint16_t repeated = 0;    // A bit for each operand that is one granule, used again and again.
+  uint16_t prefetched = 0;  // A bit for each whose memory it asks for, `distance` bytes ahead.
+  int32_t distance = 0;
 };
 
 // Operands are contiguous, inputs first. An output either is an input or does not overlap it.

@@ -46,7 +46,6 @@ class RowSorter {
     for (int i = 0; i < length; ++i) order[place_of(i, length, [&](int j) { return keys[j]; })] = i;
   }
 
-  // Scratch is taken before the threads start, because they must not throw.
   template <class Word>
   void sort_long_rows() const {
     using Item = typename RadixSort<Word>::Item;

@@ -222,8 +222,13 @@ class Passes {
     }
     std::vector<Worker> workers;
     workers.reserve(waiting_.size());
+    std::vector<const void*> fetched;
     for (const Pass& pass : waiting_) {
-      workers.emplace_back(pass, access_for(pass, tile, tiles.data()));
+      Access access = access_for(pass, tile, tiles.data());
+      access.fetched = fetched;
+      workers.emplace_back(pass, access);
+      if (access.traffic == Traffic::kCached) continue;
+      for (const Source& source : pass.operands.sources) fetched.push_back(source.tensor->data());
     }
     for (int64_t at = begin, next = 0; at < end; at = next) {
       next = std::min({at + tile, (at / share + 1) * share, end});

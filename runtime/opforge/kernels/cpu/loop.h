@@ -85,11 +85,14 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
                                  std::index_sequence<O...> /*outputs*/) {
     void* const own[] = {operands[I]...,
                          operands[sizeof...(I) + O]...};  // No store can change these.
-    const auto mask = [&](size_t operand) { return size_t{pace.repeated >> operand & 1} - 1; };
+    const auto mask = [&](size_t operand) { return (size_t{pace.repeated} >> operand & 1) - 1; };
+    const auto ahead = [&](size_t operand) {
+      return pace.prefetched >> operand & 1 ? pace.distance : 0;
+    };
     for (size_t first = 0; first < count; first += kGranule) {
-      granule(functor, Granule<X>(own[I], first & mask(I), pace.prefetch, true)...,
-              Granule<Y>(own[sizeof...(I) + O], first & mask(sizeof...(I) + O), pace.prefetch,
-                         false)...);
+      granule(functor, Granule<X>(own[I], first & mask(I), ahead(I), true)...,
+              Granule<Y>(own[sizeof...(I) + O], first & mask(sizeof...(I) + O),
+                         ahead(sizeof...(I) + O), false)...);
     }
   }
 

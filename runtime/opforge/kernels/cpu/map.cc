@@ -72,7 +72,7 @@ void run_arrays(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_
   for (const Source& source : job.sources) *operand++ = address(*source.tensor, begin);
   for (const Tensor* sink : job.sinks) *operand++ = address(*sink, begin);
   const int64_t tail = (end - begin) % kGranule;
-  loop(operands, end - tail - begin, {.prefetch = prefetch ? kPrefetchDistance : 0});
+  loop(operands, end - tail - begin, prefetch ? Pace{0, UINT16_MAX, kPrefetchDistance} : Pace{});
   if (tail > 0) run_tail(job, loop, end - tail, tail);
 }
 

@@ -22,6 +22,15 @@ Tile tile_of(const Tensor& tensor, const Access& access) {
   return {};
 }
 
+// A weight beside a large tensor stays in the cache, and so does what an earlier pass has fetched.
+Traffic traffic_of(const Tensor& tensor, const Shape& elements, const Access& access) {
+  constexpr int64_t kLeastReuse = 64;
+  const bool is_near = tile_of(tensor, access).data != nullptr ||
+                       tensor.size() * kLeastReuse <= element_count(elements) ||
+                       std::count(access.fetched.begin(), access.fetched.end(), tensor.data()) > 0;
+  return is_near ? Traffic::kCached : access.traffic;
+}
+
 }  // namespace
 
 void ChosenLoop::prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks) {
@@ -60,7 +69,7 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
                const Shape& elements, const Ints& axes, const Access& access)
     : sinks_(sinks),
       term_bytes_(term.defined() ? term.bytes() : 0),
-      prefetch_(access.traffic == Traffic::kCached ? 0 : access.prefetch_distance),
+      pace_{.distance = access.prefetch_distance},
       is_in_place_(is_in_place(sources, sinks)) {
   if (kernel != nullptr) loop_.emplace(*kernel, sources, term.defined() ? Sinks() : sinks);
   const DType copied = loop_ || term.defined() ? term : sources[0].tensor->dtype();
@@ -70,8 +79,10 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
   };
   for (const Source& source : sources) {
     const Tensor& x = *source.tensor;
-    Reader& reader = readers_.emplace_back(source, type_of(x), elements, axes, access.traffic,
-                                           tile_of(x, access));
+    const Traffic traffic = traffic_of(x, elements, access);
+    Reader& reader =
+        readers_.emplace_back(source, type_of(x), elements, axes, traffic, tile_of(x, access));
+    if (traffic != Traffic::kCached && reader.is_direct()) pace_.prefetched |= 1U << operand;
     if (access.is_in_order) reader.expect_order();
     // What a loop takes where it lies, the loop prefetches.
     if (loop_ && reader.is_direct()) reader.set_traffic(Traffic::kCached);
@@ -81,9 +92,10 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
   operand += term.defined() ? 1 : 0;
   for (const Tensor* sink : sinks) {
     if (sink != nullptr) {
-      const Tile tile = tile_of(*sink, access);
-      const Traffic traffic = tile.data != nullptr ? Traffic::kCached : access.traffic;
-      Writer& writer = writers_.emplace_back(*sink, type_of(*sink), elements, axes, traffic, tile);
+      const Traffic traffic = traffic_of(*sink, elements, access);
+      Writer& writer = writers_.emplace_back(*sink, type_of(*sink), elements, axes, traffic,
+                                             tile_of(*sink, access));
+      if (traffic != Traffic::kCached && writer.is_direct()) pace_.prefetched |= 1U << operand;
       if (loop_ && writer.is_direct()) writer.set_traffic(Traffic::kCached);
       has_plain_runs_ &= writer.is_direct();
     }
@@ -116,7 +128,7 @@ int64_t Mapper::plain_run(int64_t position, int64_t most) {
 void Mapper::compute_plain(int64_t count, void* terms) {
   void* operands[kMaxOperands];
   void* last[kMaxOperands];
-  Pace pace = {.prefetch = prefetch_};
+  Pace pace = pace_;
   size_t k = 0;
   const auto add = [&](const void* first, int64_t width) {
     operands[k] = const_cast<void*>(first);
@@ -149,7 +161,7 @@ int64_t Mapper::reach(int64_t position, int64_t most) {
 
 void Mapper::compute(int64_t position, int64_t count, void* terms) {
   void* operands[kMaxOperands];
-  Pace pace = {.prefetch = prefetch_};
+  Pace pace = pace_;
   const bool is_tail = terms == nullptr && count < kGranule;
   size_t k = 0;
   for (Reader& reader : readers_) {
@@ -188,7 +200,7 @@ void Mapper::run(int64_t begin, int64_t end) {
 Mapper::Terms Mapper::terms(int64_t position, int64_t count, char* room) {
   if (!loop_) {
     if (const void* values = readers_[0].read_in_place(position, count)) {
-      return {values, prefetch_ != 0};
+      return {values, pace_.prefetched != 0};
     }
   }
   for (int64_t done = 0, part = 0; done < count; done += part) {

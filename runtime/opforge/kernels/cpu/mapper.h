@@ -54,6 +54,7 @@ struct Access {
   // The tensors of storages[k] are read and written in tiles[k].
   std::span<const Storage* const> storages = {};
   const Tile* tiles = nullptr;
+  std::span<const void* const> fetched = {};  // The data of tensors that an earlier pass has read.
 };
 
 class Mapper {
@@ -84,7 +85,7 @@ class Mapper {
   std::optional<ChosenLoop> loop_;
   Sinks sinks_;
   int64_t term_bytes_;
-  int32_t prefetch_;
+  Pace pace_;
   bool has_plain_runs_ = true;
   bool is_in_place_;
   Stages<Reader> readers_;

@@ -5,9 +5,10 @@
 
 namespace opforge::cuda {
 
-// One tile per block: a grid-stride loop is measurably slower.
+// One tile per block: a grid-stride loop is measurably slower. Without the second bound, here and
+// in the reductions, ptxas spills registers to fit one more block on a multiprocessor.
 template <class Grid>
-__global__ void __launch_bounds__(kMapThreads) run_grid(const __grid_constant__ Grid grid) {
+__global__ void __launch_bounds__(kMapThreads, 1) run_grid(const __grid_constant__ Grid grid) {
   grid.run(blockIdx.x, threadIdx.x);
 }
 

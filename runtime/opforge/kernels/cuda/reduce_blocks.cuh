@@ -54,7 +54,7 @@ struct GeneralTerm<F, Types<In...>, Types<Term, Out...>> {
 
 // Any inputs. Neighbouring threads take neighbouring memory: lanes if inner is 1, else outputs.
 template <class F, int Inputs>
-__global__ void __launch_bounds__(kReduceThreads)
+__global__ void __launch_bounds__(kReduceThreads, 1)
     reduce_general(const F functor, Combiner combiner, const ReduceGeometry g,
                    const __grid_constant__ ReduceOutput out,
                    const __grid_constant__ Operands<Inputs, ReduceInput> in) {
@@ -114,7 +114,7 @@ __device__ __forceinline__ T combine_lanes(T total) {
 
 // One dense input, with inner = 1. blockDim.x lanes share a piece of a row; blockDim.y rows.
 template <class F, Combiner C, class X>
-__global__ void __launch_bounds__(kReduceThreads)
+__global__ void __launch_bounds__(kReduceThreads, 1)
     reduce_rows(const F functor, const ReduceGeometry g, const __grid_constant__ ReduceOutput out,
                 const X* in) {
   constexpr int V = kPackBytes / sizeof(X);
@@ -154,7 +154,7 @@ __global__ void __launch_bounds__(kReduceThreads)
 // One dense input, with rows of whole, aligned packs. A thread owns one pack's columns, and
 // blockDim.y lanes walk down a piece.
 template <class F, Combiner C, class X>
-__global__ void __launch_bounds__(kReduceThreads)
+__global__ void __launch_bounds__(kReduceThreads, 1)
     reduce_columns(const F functor, const ReduceGeometry g,
                    const __grid_constant__ ReduceOutput out, const X* in) {
   using T = TotalOf<F>;

@@ -58,9 +58,13 @@ if(OPFORGE_SMALL OR (is_partial AND NOT DEFINED OPFORGE_SMALL))
   target_compile_options(opforge PRIVATE
     "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-Os;-ffunction-sections;-fdata-sections>")
   file(GLOB drivers opforge/kernels/cpu/*.cc)
-  list(FILTER drivers EXCLUDE REGEX "(routines|chain).cc$")
+  list(FILTER drivers EXCLUDE REGEX "(chain|scan|search).cc$")
   set_property(SOURCE ${drivers} TARGET_DIRECTORY opforge APPEND PROPERTY COMPILE_OPTIONS
-    "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
+    "$<$<CONFIG:Release>:-O2;-ftree-vectorize;-fno-asynchronous-unwind-tables>"
+    "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-falign-functions=1;-falign-jumps=1;-freorder-blocks-algorithm=simple>")
+  # Nothing throws in the shared loops, so they need no unwind tables.
+  set_property(SOURCE opforge/kernels/cpu/routines.cc TARGET_DIRECTORY opforge APPEND PROPERTY
+    COMPILE_OPTIONS -fno-exceptions)
   target_link_options(opforge PRIVATE "$<$<CONFIG:Release>:-s>" LINKER:--gc-sections
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hidden.map")
 endif()

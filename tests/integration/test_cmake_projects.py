@@ -77,7 +77,7 @@ def parent(root, build, tmp_path_factory):
 def test_a_subdirectory_builds_the_listed_ops_with_their_gradients_and_tests(parent, succeed):
     assert succeed(parent / "program") == OUTPUT
     report = succeed("ctest", "--verbose", cwd=parent)
-    assert set(re.findall(r"(\w+) +(\w+) +\d+ passed +\d", report)) - {("1", "passed")} == {
+    assert set(re.findall(r"^1: (\w+) +(\w+) +\d+ passed", report, re.MULTILINE)) == {
         ("twice", "float32"),
         ("twice_backward", "float32"),
     }

@@ -123,7 +123,6 @@ def test_a_tiny_result_takes_its_memory_from_the_cache_when_there_is_no_other(ru
 def test_a_call_whose_bookkeeping_finds_no_memory_empties_the_cache_for_the_next(run):
     program = """
 xs = [x] * 1000
-failure(TypeError, of.stack)  # A thread's first exception takes memory of its own.
 tensors.clear()
 exhaust()
 failure(MemoryError, lambda: of.stack(xs))

@@ -45,7 +45,7 @@ def test_a_graph_that_overwrites_many_inputs(rows, device):
     @of.graph
     def increment(xs):
         for x in xs:
-            of.add(x, 1, out=x)
+            x[...] = x + 1
 
     xs = tensors_of(rows, device)
     increment(xs)

@@ -7,7 +7,8 @@
 #include "opforge/kernels/cuda/plans.h"
 #include "support.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): CUDA's own names.
+// These are CUDA's own names.
+// NOLINTBEGIN(clang-diagnostic-reserved-*,readability-identifier-naming)
 #define __global__
 #define __device__
 #define __forceinline__ inline
@@ -43,7 +44,7 @@ T __shfl_xor_sync(unsigned /*mask*/, T value, int distance) {
 
 }  // namespace
 }  // namespace opforge::cuda
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(clang-diagnostic-reserved-*,readability-identifier-naming)
 
 #include "opforge/kernels/cuda/reduce_blocks.cuh"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <initializer_list>
+#include <memory>
 #include <new>
 #include <utility>
 
@@ -94,7 +95,7 @@ class SmallVector {
 
   void release() {
     for (T& element : *this) element.~T();
-    if (data_ != local()) ::operator delete(data_);
+    if (data_ != local()) std::allocator<T>().deallocate(data_, capacity_);
   }
 
   void take(SmallVector& other) {
@@ -108,7 +109,7 @@ class SmallVector {
   }
 
   __attribute__((noinline)) void grow(size_t capacity) {
-    T* larger = static_cast<T*>(::operator new(capacity* kItemBytes));
+    T* larger = std::allocator<T>().allocate(capacity);
     for (size_t i = 0; i < size_; ++i) new (larger + i) T(std::move(data_[i]));
     release();
     data_ = larger;

@@ -1,6 +1,7 @@
 #include "opforge/device/memory.h"
 
 #include <atomic>
+#include <exception>
 #include <mutex>
 #include <vector>
 
@@ -79,6 +80,9 @@ struct SmallStorage final : Storage {
 // The cache may hold the memory that even a storage's own few bytes need.
 template <class Kind, class... Arguments>
 std::shared_ptr<Kind> make_storage(const Arguments&... arguments) {
+  // Under dlopen, glibc allocates a thread's exception state at its first use, and aborts if it
+  // cannot. So that use must come before the first std::bad_alloc.
+  static_cast<void>(std::current_exception());
   try {
     return std::make_shared<Kind>(arguments...);
   } catch (const std::bad_alloc&) {

@@ -81,9 +81,16 @@ class Lanes {
   Part parts_[kParts];
 };
 
+// The compiler reorders integers by itself. Lanes only hide the latency of wide instructions.
+template <Combiner C, class T>
+constexpr size_t fewest_lanes() {
+  if (kIsFloat<T>) return 16;
+  return sizeof(T) >= 4 && kVectorBytes > 16 && C != Combiner::kProd ? kGranule : SIZE_MAX;
+}
+
 template <Combiner C, size_t Count = kGranule, class T>
 OPFORGE_INLINE T fold(const T* values, size_t count, bool prefetch) {
-  if constexpr (sizeof(T) >= 4 && Count >= (kIsFloat<T> ? 16 : kGranule)) {
+  if constexpr (Count >= fewest_lanes<C, T>()) {
     if (count < Count) return fold<C, Count / 4>(values, count, false);
     Lanes<C, T, Count> lanes(values);
     if (prefetch) prefetch_ahead(values, sizeof lanes);

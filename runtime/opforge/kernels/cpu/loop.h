@@ -122,8 +122,9 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
                                        Granule<Y>&... out, Held<Stored<Out>>&&... held) {
     Draw draws[F::kDraws > 0 ? F::kDraws : 1];
     if constexpr (F::kDraws > 0) {
+      OPFORGE_INDEPENDENT
       for (size_t i = 0; i < kGranule; ++i) {
-        hold(functor, Asking{draws, i}, in.template get<In>(i)..., held.values[i]..., Out{}...);
+        ask(functor, Asking{draws, i}, in.template get<In>(i)..., Out{}...);
       }
       for (Draw& draw : draws) fill_words(draw);
     }
@@ -146,6 +147,10 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
       if (missed[i] == 0) continue;
       hold(functor, math::Plain{}, in.template get<In>(i)..., held.values[i]..., Out{}...);
     }
+  }
+
+  OPFORGE_INLINE static void ask(const F& functor, Asking pass, In... in, Out... unused) {
+    functor(in..., unused..., pass);
   }
 
   template <class Pass>

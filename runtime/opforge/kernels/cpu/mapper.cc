@@ -71,6 +71,8 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
       term_bytes_(term.defined() ? term.bytes() : 0),
       pace_{.distance = access.prefetch_distance},
       is_in_place_(is_in_place(sources, sinks)) {
+  readers_.reserve(sources.size());
+  writers_.reserve(sinks.size());
   if (kernel != nullptr) loop_.emplace(*kernel, sources, term.defined() ? Sinks() : sinks);
   const DType copied = loop_ || term.defined() ? term : sources[0].tensor->dtype();
   size_t operand = 0;

@@ -10,25 +10,28 @@ namespace opforge {
 namespace cpu {
 namespace {
 
+struct Candidate {
+  uint64_t value;  // Room for one element.
+  int64_t index;   // Of the value, or of its block's start.
+};
+
+template <class T>
+bool beats(const Candidate& one, const Candidate& other, Combiner combiner) {
+  const auto value = *reinterpret_cast<const Stored<T>*>(&one.value);
+  const auto rival = *reinterpret_cast<const Stored<T>*>(&other.value);
+  const bool is_nan = math::isnan(value);
+  if (is_nan != math::isnan(rival)) return is_nan;
+  if (is_nan || value == rival) return one.index < other.index;
+  return (value > rival) == (combiner == Combiner::kMax);
+}
+
 struct Search {
   Combiner combiner;
   const Source& values;
   DType type;
   Ints axes;
   int64_t length;
-};
-
-template <class T>
-struct Candidate {
-  Stored<T> value;
-  int64_t index;  // Of the value, or of its block's start.
-
-  bool beats(const Candidate& other, Combiner combiner) const {
-    const bool is_nan = math::isnan(value);
-    if (is_nan != math::isnan(other.value)) return is_nan;
-    if (is_nan || value == other.value) return index < other.index;
-    return (value > other.value) == (combiner == Combiner::kMax);
-  }
+  decltype(&cpu::beats<float>) beats = nullptr;  // For `type`.
 };
 
 // One thread's share of the work.
@@ -40,8 +43,7 @@ class Searcher {
                 search.axes, {traffic_for(search.values.tensor->nbytes(), 0)}) {}
 
   // Among the elements [begin, end) of a row.
-  template <class T>
-  Candidate<T> best(int64_t row, int64_t begin, int64_t end) {
+  Candidate best(int64_t row, int64_t begin, int64_t end) {
     const RowsLoop fold = folds_for(search_.combiner, search_.type).rows;
     Mapper::Terms block = {};
     int64_t count = 0;
@@ -49,12 +51,12 @@ class Searcher {
       count = std::min(kFoldBlock, end - at);
       block = mapper_.terms(row * search_.length + at, count, room_);
     };
-    Candidate<T> best = {};
+    Candidate best = {};
     for (int64_t at = begin; at < end; at += kFoldBlock) {
-      Candidate<T> own = {{}, at};
+      Candidate own = {{}, at};
       read(at);
       fold(&own.value, block.values, 1, count, block.prefetch);
-      if (at == begin || own.beats(best, search_.combiner)) best = own;
+      if (at == begin || search_.beats(own, best, search_.combiner)) best = own;
     }
     if (best.index + kFoldBlock < end) read(best.index);
     best.index +=
@@ -68,28 +70,26 @@ class Searcher {
   alignas(64) char room_[(kFoldBlock + kGranule) * 8];
 };
 
-template <class T>
 int64_t search_with_all_threads(const Search& search, int64_t row) {
   std::mutex mutex;
-  std::optional<Candidate<T>> best;
+  std::optional<Candidate> best;
   parallel_for(search.length, kElementsPerThread, [&](int64_t begin, int64_t end) {
-    const Candidate<T> own = Searcher(search).best<T>(row, begin, end);
+    const Candidate own = Searcher(search).best(row, begin, end);
     const std::lock_guard lock(mutex);
-    if (!best || own.beats(*best, search.combiner)) best = own;
+    if (!best || search.beats(own, *best, search.combiner)) best = own;
   });
   return best->index;
 }
 
-template <class T>
 void search_rows(const Search& search, int64_t* found, int64_t rows) {
   if (rows < num_threads()) {
-    for (int64_t row = 0; row < rows; ++row) found[row] = search_with_all_threads<T>(search, row);
+    for (int64_t row = 0; row < rows; ++row) found[row] = search_with_all_threads(search, row);
     return;
   }
   parallel_for(rows, kElementsPerThread / search.length, [&](int64_t begin, int64_t end) {
     Searcher searcher(search);
     for (int64_t row = begin; row < end; ++row) {
-      found[row] = searcher.best<T>(row, 0, search.length).index;
+      found[row] = searcher.best(row, 0, search.length).index;
     }
   });
 }
@@ -109,10 +109,10 @@ bool kernels::try_search(Combiner combiner, const Source& values, const Tensor& 
   const int64_t length = x.size() / result.size();
   if (length < kShortestRow || x.strides()[reduced.back()] != 1) return false;
   for (const int64_t axis : reduced) axes.push_back(axis);
-  const cpu::Search search = {combiner, values, compute_type(values.as), axes, length};
-  visit_machine_type(search.type.repr(), [&](auto type) {
-    cpu::search_rows<decltype(type)>(search, static_cast<int64_t*>(result.data()), result.size());
-  });
+  cpu::Search search = {combiner, values, compute_type(values.as), axes, length};
+  visit_machine_type(search.type.repr(),
+                     [&](auto type) { search.beats = cpu::beats<decltype(type)>; });
+  cpu::search_rows(search, static_cast<int64_t*>(result.data()), result.size());
   return true;
 }
 

@@ -130,9 +130,10 @@ class Writer {
   Buffer buffer_;
 };
 
-// Readers and writers are over-aligned and large, so they are built in place and never moved.
+// Readers and writers are large, so they are built in place and never moved: reserve them first.
+// Only a few lie on the stack, which may be a thread's small one.
 template <class T>
-using Stages = SmallVector<T, kMaxOperands>;
+using Stages = SmallVector<T, 4>;
 
 // The bytes that a kernel reads, and that it writes.
 int64_t total_bytes(Sources sources);

@@ -1,6 +1,7 @@
 #include "arguments.h"
 
 #include "opforge/dispatch/recorder.h"
+#include "view_memo.h"
 
 namespace opforge::python {
 namespace {
@@ -181,12 +182,24 @@ void Arguments::add_attr(const AttrSpec& spec, PyObject* value) {
   if (spec.type == AttrType::kDevice) operands_.set_device(std::get<Device>(attrs_.back()));
 }
 
+Tensor Arguments::call_for_one(std::span<const Input> operands) const {
+  Tensor result;
+  const Output output = Output::fresh(result);
+  opforge::call(op_, operands, attrs_, {&output, 1});
+  return result;
+}
+
+Tensor Arguments::call_for_view(std::span<const Input> operands) const {
+  const ViewMemo memo(op_, operands, attrs_);
+  if (std::optional<Tensor> view = memo.recall()) return std::move(*view);
+  Tensor result = call_for_one(operands);
+  memo.remember(result);
+  return result;
+}
+
 nb::object Arguments::call() {
   if (op_.outputs.size() == 1 && !op_.outputs[0].list) {
-    Tensor result;
-    const Output output = Output::fresh(result);
-    opforge::call(op_, inputs(), attrs_, {&output, 1});
-    return wrap(std::move(result));
+    return wrap(op_.returns_views ? call_for_view(inputs()) : call_for_one(inputs()));
   }
   Results results = opforge::call(op_, inputs(), attrs_);
   if (results.size() == 1) return wrap_output(op_.outputs[0], results[0]);

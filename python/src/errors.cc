@@ -31,6 +31,7 @@ void raise_current_exception() {
   } catch (const Error& error) {
     PyErr_SetString(python_class(error), error.what());
   } catch (nb::python_error& error) {
+    if (error.matches(PyExc_MemoryError)) release_cached_memory(Device::cpu());
     error.restore();
   } catch (const std::bad_alloc&) {
     release_cached_memory(Device::cpu());  // Or the next call would fail in the same way.

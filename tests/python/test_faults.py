@@ -117,7 +117,16 @@ def test_tensors_can_be_freed_when_not_a_byte_is_left(run):
 
 
 def test_a_tiny_result_takes_its_memory_from_the_cache_when_there_is_no_other(run):
-    assert run(EXHAUST + "tensors.clear(); exhaust(); print((x + x).tolist())") == [str([2.0] * 3)]
+    # Several results, since Python may free a few bytes before the first.
+    program = """
+results = [None] * 20
+tensors.clear()
+exhaust()
+for i in range(20):
+    results[i] = x + x
+print(results[-1].tolist())
+"""
+    assert run(EXHAUST + program) == [str([2.0] * 3)]
 
 
 def test_a_call_whose_bookkeeping_finds_no_memory_empties_the_cache_for_the_next(run):

@@ -1,5 +1,6 @@
 #include "opforge/device/cpu_cache.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
@@ -140,6 +141,11 @@ void cpu_cache::release(void* data, size_t bytes) noexcept {
   cache().put(data, size);
 }
 
-void cpu_cache::clear() { cache().clear(); }
+void cpu_cache::clear() {
+  cache().clear();
+#ifdef __GLIBC__
+  malloc_trim(0);  // Or the blocks that lie amid malloc's heap would stay with the process.
+#endif
+}
 
 }  // namespace opforge

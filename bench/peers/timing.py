@@ -22,7 +22,7 @@ _SHORT_SECONDS = 0.002
 _CASE_SECONDS = 0.3  # A case that has taken this long runs no more than the fewest laps.
 _HOPELESS = 3  # A peer that takes so many times the other's time is left out of the laps.
 _SURELY_SLOW_SECONDS = 0.2
-_BLAS_SPIN_SECONDS = 0.11
+_BLAS_SPIN_SECONDS = 0.2
 
 
 def _seconds(timer: timeit.Timer, count: int, device: str) -> float:
@@ -35,15 +35,24 @@ def _seconds(timer: timeit.Timer, count: int, device: str) -> float:
     return (time.perf_counter() - start) / count
 
 
+def _take_over_the_cores(timer: timeit.Timer) -> None:
+    """
+    Keeps calling until the last library's threads have stopped spinning. A sleep would not do:
+    threads that wake from one often share a core, until the scheduler parts them.
+    """
+    deadline = time.perf_counter() + _BLAS_SPIN_SECONDS
+    while time.perf_counter() < deadline:
+        timer.timeit(1)
+
+
 def time_in_turn(sides: Sequence[Side], device: str, *, has_blas: bool = False) -> dict[str, float]:
     """Each side's median seconds for a call. All have run before."""
     timers = {side.name: timeit.Timer(side.statement, globals=side.names) for side in sides}
 
     def lap(name: str, count: int) -> float:
-        waits = has_blas and not name.endswith(" out")
-        if waits:  # The last library's threads still spin.
-            time.sleep(_BLAS_SPIN_SECONDS)
-        if waits or first[name] < _SHORT_SECONDS:  # Wakes the threads, and fills the cache.
+        if has_blas and not name.endswith(" out"):
+            _take_over_the_cores(timers[name])
+        elif first[name] < _SHORT_SECONDS:  # Wakes the threads, and fills the cache.
             timers[name].timeit(1)
         return _seconds(timers[name], count, device)
 

@@ -24,6 +24,7 @@ target_sources(opforge PRIVATE
   opforge/kernels/cpu/scan.cc
   opforge/kernels/cpu/search.cc
   opforge/kernels/cpu/staging.cc
+  opforge/kernels/cpu/strips.cc
   opforge/kernels/cpu/traffic.cc
   # Launch plans are plain C++, so that every build can test them.
   opforge/kernels/cuda/move_plans.cc

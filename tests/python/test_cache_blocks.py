@@ -114,6 +114,28 @@ def test_transposed_operands(shape, axes, dtype, threads):
     assert_array_equal(of.add(of.asarray(view), of.asarray(other)), view + other, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((20_001, 3), (1, 0)),
+        ((17_000, 33), (1, 0)),
+        ((2, 150, 130, 9), (0, 3, 1, 2)),
+        ((3, 17_001, 8), (2, 0, 1)),
+    ],
+)
+def test_long_transposed_rows_go_in_strips(shape, axes, dtype, threads):
+    view = (normal(*shape) * 20).astype(np.int64).astype(dtype).transpose(axes)
+    x, own = of.asarray(view), of.ones(view.shape, dtype=getattr(of, dtype.__name__))
+    own += x
+    assert_array_equal(own, view + 1, strict=True)
+    for other in (view[0], view[..., :1], view[::-1, ..., ::-1]):
+        assert_array_equal(of.subtract(x, of.asarray(other), out=own), view - other, strict=True)
+    assert_array_equal(of.assign(own, x), view, strict=True)
+    assert_array_equal(of.triu(x, k=5000), np.triu(view, 5000), strict=True)
+    assert_array_equal(of.triu(x, k=100), np.triu(view, 100), strict=True)
+
+
 @pytest.mark.parametrize("length", [3, 255, 256, 257, 319, 1025])
 def test_a_broadcast_row_and_column_also_in_place(length, threads):
     x, row, column = normal(301, length), normal(length, seed=1), normal(301, 1, seed=2)

@@ -3,6 +3,7 @@
 
 #include "opforge/device/threads.h"
 #include "opforge/kernels/cpu/mapper.h"
+#include "opforge/kernels/cpu/strips.h"
 #include "opforge/kernels/jobs.h"
 
 namespace opforge::cpu {
@@ -77,9 +78,11 @@ void run_arrays(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_
 }
 
 void run_staged(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) {
-  const Shape& elements = job.leader.shape();
-  const Ints axes = memory_order(job.leader, elements.size());
-  Mapper(job.kernel, job.sources, job.sinks, {}, elements, axes, {traffic}).run(begin, end);
+  for_each_strip(job, begin, end, [traffic](const MapJob& strip, int64_t first, int64_t last) {
+    const Shape& elements = strip.leader.shape();
+    const Ints axes = memory_order(strip.leader, elements.size());
+    Mapper(strip.kernel, strip.sources, strip.sinks, {}, elements, axes, {traffic}).run(first, last);
+  });
 }
 
 // Calls body(traffic, begin, end) on each thread, for whole blocks of the elements.

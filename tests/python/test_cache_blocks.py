@@ -136,6 +136,24 @@ def test_long_transposed_rows_go_in_strips(shape, axes, dtype, threads):
     assert_array_equal(of.triu(x, k=100), np.triu(view, 100), strict=True)
 
 
+@pytest.mark.parametrize("widths", [[(0, 0), (0, 0), (1, 2)], [(3, 0), (0, 40), (2, 2)]])
+def test_a_transposed_input_is_padded_and_its_gradient_cropped(widths, threads):
+    x = normal(31, 17, 23).T
+    y, pull_back = of.vjp(lambda x: of.pad(x, widths, value=7), of.asarray(x))
+    assert_array_equal(y, np.pad(x, widths, constant_values=7), strict=True)
+    g = normal(*y.shape[::-1], seed=1).T
+    inside = tuple(slice(low, low + size) for (low, _), size in zip(widths, x.shape, strict=True))
+    assert_array_equal(pull_back(of.asarray(g))[0], g[inside], strict=True)
+
+
+@pytest.mark.parametrize("lengths", [(1, 2), (3, 0, 5, 31), (33, 63, 64, 65), (700, 9)])
+def test_short_runs_are_joined_row_by_row(lengths, threads):
+    chance = np.random.default_rng(0)
+    parts = [chance.integers(256, size=(9001, length), dtype=np.uint8) for length in lengths]
+    joined = of.concat([of.asarray(part) for part in parts], axis=1)
+    assert_array_equal(joined, np.concatenate(parts, axis=1), strict=True)
+
+
 @pytest.mark.parametrize("length", [3, 255, 256, 257, 319, 1025])
 def test_a_broadcast_row_and_column_also_in_place(length, threads):
     x, row, column = normal(301, length), normal(length, seed=1), normal(301, 1, seed=2)

@@ -33,6 +33,27 @@ SmallVector<WindowAxis, 6> window_axes(const Tensor& out, const Tensor& in, cons
   return axes;
 }
 
+// The CPU's window goes row by row, so it would use one word of each line of a transposed input.
+bool suits_a_copy_better(const WindowJob& job, Device device) {
+  constexpr int64_t kFewestElements = 4096;
+  if (device.is_cuda() || job.edge != Edge::kConstant || job.count < kFewestElements) return false;
+  return std::abs(job.axes[0].stride) > 1 &&
+         std::any_of(job.axes.begin(), job.axes.end(),
+                     [](const WindowAxis& axis) { return axis.stride == 1; });
+}
+
+// Copies the part of the input that the window shows.
+void copy_inside(Tensor out, Tensor in, const Ints& start) {
+  for (int64_t axis = 0; axis < std::ssize(start); ++axis) {
+    const int64_t begin = std::max<int64_t>(-start[axis], 0);
+    const int64_t end = std::min(in.shape()[axis] - start[axis], out.shape()[axis]);
+    if (begin >= end) return;
+    out = views::slice(out, axis, begin, end);
+    in = views::slice(in, axis, begin + start[axis], end + start[axis]);
+  }
+  copy(out, in);
+}
+
 bool joins_in_one_pass(const Tensor& out, std::span<const Tensor> inputs) {
   const bool large = inputs.size() > cuda::kMostJoined || out.size() > cuda::kMostJoinedElements;
   if (large && out.device().is_cuda()) return false;
@@ -53,6 +74,10 @@ void window(const Tensor& out, const Tensor& in, const Ints& start, Edge edge, S
   const int64_t bytes = out.dtype().bytes();
   WindowJob job = {
       out.data(), in.data(), out.size(), bytes, edge, {}, window_axes(out, in, start, edge)};
+  if (suits_a_copy_better(job, out.device())) {
+    kernels::fill(out, fill);
+    return copy_inside(out, in, start);
+  }
   for (int64_t at = 0; at < std::ssize(job.fill); at += bytes) {
     store_scalar(job.fill + at, out.dtype(), fill);
   }

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 #endif
 
+#include "opforge/kernels/cpu/copy_short.h"
 #include "opforge/kernels/cpu/loop.h"
 #include "opforge/kernels/cpu/routines.h"
 #include "opforge/kernels/cpu/vector.h"
@@ -30,16 +31,6 @@ OPFORGE_INLINE void fill_runs(Word* out, const Runs& runs, ValueOf value_of) {
     }
     for (int64_t i = 0; i < kLanes && at + i < length; ++i) out[at + i] = value_of(run, at + i);
   }
-}
-
-// Of `bytes` from Piece to twice that, in two pieces that may overlap.
-template <int64_t Piece>
-OPFORGE_INLINE void copy_short(char* to, const char* from, int64_t bytes) {
-  if constexpr (Piece > 1) {
-    if (bytes < Piece) return copy_short<Piece / 2>(to, from, bytes);
-  }
-  __builtin_memcpy(to, from, Piece);
-  __builtin_memcpy(to + bytes - Piece, from + bytes - Piece, Piece);
 }
 
 [[gnu::noinline]] inline void copy_runs(char* to, const char* from, int64_t bytes, int64_t count,

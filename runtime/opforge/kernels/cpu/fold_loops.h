@@ -84,7 +84,7 @@ class Lanes {
 // The compiler reorders integers by itself. Lanes only hide the latency of wide instructions.
 template <Combiner C, class T>
 constexpr size_t fewest_lanes() {
-  if (kIsFloat<T>) return 16;
+  if (kIsFloat<T>) return C == Combiner::kMax || C == Combiner::kMin ? 4 : 16;
   return sizeof(T) >= 4 && kVectorBytes > 16 && C != Combiner::kProd ? kGranule : SIZE_MAX;
 }
 

@@ -81,7 +81,8 @@ void run_staged(const MapJob& job, Traffic traffic, int64_t begin, int64_t end) 
   for_each_strip(job, begin, end, [traffic](const MapJob& strip, int64_t first, int64_t last) {
     const Shape& elements = strip.leader.shape();
     const Ints axes = memory_order(strip.leader, elements.size());
-    Mapper(strip.kernel, strip.sources, strip.sinks, {}, elements, axes, {traffic}).run(first, last);
+    Mapper(strip.kernel, strip.sources, strip.sinks, {}, elements, axes, {traffic})
+        .run(first, last);
   });
 }
 

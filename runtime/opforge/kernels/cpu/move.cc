@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "opforge/device/threads.h"
+#include "opforge/kernels/cpu/copy_short.h"
 #include "opforge/kernels/cpu/staging.h"
 #include "opforge/kernels/jobs.h"
 
@@ -27,9 +28,13 @@ struct Prefetcher {
     constexpr int64_t kLine = 64;
     auto* out = static_cast<char*>(to);
     const auto* in = static_cast<const char*>(from);
-    if (traffic == Traffic::kCached || bytes < kLine) {
-      input(in, bytes);
-      output(out, bytes);
+    if (bytes < kLine) {
+      input(in, 1);
+      output(out, 1);
+      if (bytes > 0) copy_short<kLine / 2>(out, in, bytes);
+      return;
+    }
+    if (traffic == Traffic::kCached) {
       std::memcpy(out, in, bytes);
       return;
     }
@@ -227,6 +232,13 @@ class RunProducer {
 
   void produce(char* to, int64_t count) {
     while (count > 0) {
+      if (input_ == 0 && done_ == 0 && count >= 2 * job_.row_bytes) {
+        const int64_t rows = count / job_.row_bytes;
+        write_rows(to, rows);
+        to += rows * job_.row_bytes;
+        count -= rows * job_.row_bytes;
+        continue;
+      }
       const JoinJob::Input& input = job_.inputs[input_];
       const int64_t part = std::min(count, input.run_bytes - done_);
       const char* from = static_cast<const char*>(input.data) + row_ * input.run_bytes + done_;
@@ -239,6 +251,18 @@ class RunProducer {
   }
 
  private:
+  // Input by input, so that each loop copies runs of one length.
+  void write_rows(char* to, int64_t rows) {
+    const Prefetcher prefetch = prefetch_;
+    const int64_t pitch = job_.row_bytes;
+    for (const auto [data, bytes] : job_.inputs) {
+      const char* from = static_cast<const char*>(data) + row_ * bytes;
+      for (int64_t i = 0; i < rows; ++i) prefetch.copy(to + i * pitch, from + i * bytes, bytes);
+      to += bytes;
+    }
+    row_ += rows;
+  }
+
   void next_run() {
     done_ = 0;
     if (++input_ < job_.inputs.size()) return;

@@ -47,8 +47,10 @@ class Strip {
  public:
   Strip(const MapJob& whole, Cut cut, int64_t index) : whole_(whole), cut_(cut), index_(index) {
     parts_.reserve(whole.sources.size() + whole.sinks.size() + 1);
-    for (const Source& source : whole.sources) sources_.push_back({part(*source.tensor), source.as});
-    for (const Tensor* sink : whole.sinks) sinks_.push_back(sink != nullptr ? part(*sink) : nullptr);
+    for (const Source& source : whole.sources)
+      sources_.push_back({part(*source.tensor), source.as});
+    for (const Tensor* sink : whole.sinks)
+      sinks_.push_back(sink != nullptr ? part(*sink) : nullptr);
     part(whole.leader);
   }
 

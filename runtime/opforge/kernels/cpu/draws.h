@@ -2,6 +2,7 @@
 // is computed only once here.
 #pragma once
 
+#include "opforge/kernels/cpu/vector.h"
 #include "opforge/kernels/functor.h"
 #include "opforge/kernels/philox.h"
 
@@ -9,13 +10,7 @@ namespace opforge::cpu {
 // Each instruction set must keep its own copy of everything here.
 namespace {  // NOLINT(google-build-namespaces)
 
-#if defined(__AVX512F__)
-inline constexpr size_t kWordLanes = 8;
-#elif defined(__AVX2__)
-inline constexpr size_t kWordLanes = 4;
-#else
-inline constexpr size_t kWordLanes = 2;
-#endif
+inline constexpr size_t kWordLanes = kVectorBytes / sizeof(uint64_t);
 
 // A word is the low half of a lane. The high half may hold anything.
 using WordLanes = uint64_t __attribute__((vector_size(8 * kWordLanes)));

@@ -8,6 +8,7 @@ from ..diagnostics import CatalogueError
 from ..kernel.differentiate import reach
 from ..kernel.functions import FUNCTIONS, SCANS
 from ..kernel.graph import AS_BOOL, COUNT, Level, Node, in_order
+from ..kernel.hoisting import float_nodes
 from ..kernel.parser import Parser
 from ..kernel.program import Program
 from ..rules.op_calls import descriptor
@@ -29,6 +30,7 @@ class Expansion:
 
     def __init__(self, program: Program, catalogue: Catalogue) -> None:
         self.program = program
+        self._catalogue = catalogue
         self.ops = catalogue.built_in.ops
         self.parser = Parser(program.graph, program.op, catalogue, program.op.body, {})
         self.callees: list[Op] = []
@@ -93,11 +95,26 @@ class Expansion:
             return self._where(node, branch)
         args = [self._step(arg, branch) for arg in node.args]
         if node.op == "cast":
-            return self._cast(args[0], node.value)
+            return self._rounded(args[0], node)
         if node.op == "softplus":  # The op of that name cuts off at a threshold.
             zero = self._step(self.program.graph.literal(0.0), ())
             return self._row("Apply", *args, zero, op="logaddexp")
         return self._row("Apply", *args, op=node.op)
+
+    def _rounded(self, step: int, cast: Node) -> int:
+        """A kernel's cast passes its gradient on whole, where an op's would round that too."""
+        value, catalogue = self._cast(step, cast.value), self._catalogue
+        is_narrow = all(dtype.is_narrow for dtype in catalogue.dtypes_of(cast.value))
+        if not is_narrow or cast.args[0] not in float_nodes(catalogue, in_order(cast.args)):
+            return value
+
+        def apply(op: str, *args: int) -> int:
+            return self._row("Apply", *args, op=op)
+
+        zero = self._step(self.program.graph.literal(0.0), ())
+        finite = apply("where", apply("isfinite", step), step, zero)
+        moving_zero = apply("subtract", apply("stop_gradient", finite), finite)
+        return apply("subtract", apply("stop_gradient", value), moving_zero)
 
     def _within(self, node: Node, branch: Branch) -> Branch:
         """The branch as the argument of a pass sees it, if that could make a NaN."""

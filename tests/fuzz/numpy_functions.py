@@ -13,6 +13,13 @@ def _nonzero_divisor(function):
     return divide
 
 
+def _floor_divide(a, b):
+    """With an infinity it is the Array API's, and not NumPy's."""
+    if a.dtype.kind != "f":
+        return np.floor_divide(a, b)
+    return np.where(np.isinf(a) | np.isinf(b), np.floor(a / b), np.floor_divide(a, b))
+
+
 def _fma(a, b, c):
     return a.astype(np.longdouble) * b + c
 
@@ -31,7 +38,7 @@ EXACT = {
     "round": np.rint,
     "fmod": _nonzero_divisor(np.fmod),
     "remainder": _nonzero_divisor(np.remainder),
-    "floor_divide": _nonzero_divisor(np.floor_divide),
+    "floor_divide": _nonzero_divisor(_floor_divide),
     "stop_gradient": np.asarray,
 }
 # They are taken in float64, and a kernel may be a few last places off.

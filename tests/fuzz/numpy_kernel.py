@@ -203,6 +203,8 @@ class Kernel:
         error = found.error
         if name in ("equal", "not_equal"):
             error = np.where(is_near(*args), np.inf, error)
+        elif name in ("signbit", "copysign"):  # The manual leaves a NaN's sign open.
+            error = np.where(np.isnan(args[-1].value), np.inf, error)
         elif name in ("maximum", "minimum"):
             error = error + np.where(args[0].value == args[1].value, _either_zero(found).error, 0)
         elif name in ("logaddexp", "fma") and dtype.kind == "f":  # They cancel.

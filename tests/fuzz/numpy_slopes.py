@@ -43,7 +43,7 @@ class Recorded(Kernel):
 
 
 class Nearby(Kernel):
-    """The recorded call in float64, with some inputs moved by these amounts."""
+    """The recorded call in float64 or wider, with some inputs moved by these amounts."""
 
     def __init__(self, recorded, moves):
         self.recorded = iter(recorded.steps)
@@ -63,7 +63,8 @@ class Nearby(Kernel):
             self.cast_values.append(args[0].value.astype(float))
             change = self.cast_values[-1] - next(self.unmoved) if self.unmoved else 0.0
             return Number(found.value + np.asarray(change))
-        values = [arg.value.astype(float) for arg in args]
+        # In float64, the roundings of a long product's factors would swamp a difference.
+        values = [arg.value.astype(float if name in ROUNDED else np.longdouble) for arg in args]
         if name in ("maximum", "minimum", "max", "min"):
             return Number(self._shared(name, values, before, found))
         return Number(self._smooth(name, values, [arg.value for arg in before], found.value))
@@ -85,6 +86,5 @@ class Nearby(Kernel):
         if name in ("remainder", "fmod"):
             return values[0] - np.rint((before[0] - result) / before[1]) * values[1]
         if name in EXACT or name in ROUNDED:
-            return np.asarray((EXACT | ROUNDED)[name](*values), float)
-        terms = np.broadcast_to(values[0], self.shape).astype(np.longdouble)
-        return self.fold(name, terms).astype(float)
+            return np.asarray((EXACT | ROUNDED)[name](*values), np.longdouble)
+        return self.fold(name, np.broadcast_to(values[0], self.shape))

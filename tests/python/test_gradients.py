@@ -251,3 +251,27 @@ def test_a_long_chain_needs_no_stack():
         return x
 
     assert of.grad(chain)(2.0).item() == 1
+
+
+ROUNDED_SQUARE = """
+version: 1
+ops:
+  rounded_square:
+    doc: A third of x, times x with the digits of a bfloat16.
+    inputs: {x: T}
+    outputs: {y: T}
+    types: {T: [float64]}
+    shape: x.shape
+    kernel: y = x / 3 * cast(cast(x, bfloat16), T)
+    grad: auto
+"""
+
+
+def test_a_kernels_narrow_cast_does_not_round_a_second_derivative(tmp_path):
+    path = tmp_path / "rounded.yaml"
+    path.write_text(ROUNDED_SQUARE)
+    slope = of.grad(of.load(path, cuda=False).rounded_square)
+    value, curvature = of.value_and_grad(slope)(of.asarray(1.001))
+    assert value.item() == pytest.approx(2.001 / 3, rel=1e-15)
+    assert curvature.item() == pytest.approx(2 / 3, rel=1e-15)
+    assert of.value_and_grad(slope)(of.asarray(float("inf")))[0].item() == float("inf")

@@ -38,7 +38,7 @@ def kept_nodes(
 ) -> frozenset[Node]:
     """The math functions of each element that several passes need, such as softmax's exp."""
     nodes = in_order(roots)
-    costly = {n for n in float_nodes(catalogue, nodes) if n.op in COSTLY and n.level == Level.FULL}
+    costly = {n for n in _floats(catalogue, nodes) if n.op in COSTLY and n.level == Level.FULL}
     costly -= hoisted
 
     def outermost(pass_roots: Collection[Node]) -> set[Node]:
@@ -55,7 +55,7 @@ def _spare_operands(nodes: Sequence[Node], roots: Collection[Node]) -> int:
     return MAX_OPERANDS - leaves - len(roots)
 
 
-def float_nodes(catalogue: Catalogue, nodes: Sequence[Node]) -> set[Node]:
+def _floats(catalogue: Catalogue, nodes: Sequence[Node]) -> set[Node]:
     """The nodes that have a float type of their own, whatever uses them."""
     floats: set[Node] = set()
     for node in nodes:
@@ -78,7 +78,7 @@ def _of_rows(catalogue: Catalogue, nodes: Sequence[Node]) -> frozenset[Node]:
         is_per_row = node.level == Level.REDUCED and not node.is_pass
         if is_per_row and (node.op in _SLOW or not slow.isdisjoint(node.args)):
             slow.add(node)
-    slow &= float_nodes(catalogue, nodes)
+    slow &= _floats(catalogue, nodes)
     users = (node for node in nodes if node.level == Level.FULL and not node.is_pass)
     return frozenset(arg for node in users for arg in node.args if arg in slow)
 

@@ -8,7 +8,6 @@ from ..diagnostics import CatalogueError
 from ..kernel.differentiate import reach
 from ..kernel.functions import FUNCTIONS, SCANS
 from ..kernel.graph import AS_BOOL, COUNT, Level, Node, in_order
-from ..kernel.hoisting import float_nodes
 from ..kernel.parser import Parser
 from ..kernel.program import Program
 from ..rules.op_calls import descriptor
@@ -103,14 +102,14 @@ class Expansion:
 
     def _rounded(self, step: int, cast: Node) -> int:
         """A kernel's cast passes its gradient on whole, where an op's would round that too."""
-        value, catalogue = self._cast(step, cast.value), self._catalogue
-        is_narrow = all(dtype.is_narrow for dtype in catalogue.dtypes_of(cast.value))
-        if not is_narrow or cast.args[0] not in float_nodes(catalogue, in_order(cast.args)):
+        value = self._cast(step, cast.value)
+        if not all(dtype.is_narrow for dtype in self._catalogue.dtypes_of(cast.value)):
             return value
 
         def apply(op: str, *args: int) -> int:
             return self._row("Apply", *args, op=op)
 
+        # Beside this zero, an integer or a bool becomes a float.
         zero = self._step(self.program.graph.literal(0.0), ())
         finite = apply("where", apply("isfinite", step), step, zero)
         moving_zero = apply("subtract", apply("stop_gradient", finite), finite)

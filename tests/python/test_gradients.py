@@ -257,12 +257,14 @@ ROUNDED_SQUARE = """
 version: 1
 ops:
   rounded_square:
-    doc: A third of x, times x with the digits of a bfloat16.
+    doc: A third of a positive x, times x with the digits of a bfloat16.
     inputs: {x: T}
     outputs: {y: T}
     types: {T: [float64]}
     shape: x.shape
-    kernel: y = x / 3 * cast(cast(x, bfloat16), T)
+    kernel: |
+      one = cast(x > 0, float16) * cast(cast(x > 0, int8), float16)
+      y = x / 3 * cast(cast(x, bfloat16), T) * one
     grad: auto
 """
 

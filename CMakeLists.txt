@@ -8,6 +8,7 @@ option(OPFORGE_BUILD_BENCH "Build the benchmark and the tour (needs Google Bench
 option(OPFORGE_BUILD_PYTHON "Build the Python package (needs nanobind)" OFF)
 option(OPFORGE_INSTALL "Add opforge to what `cmake --install` installs" ${PROJECT_IS_TOP_LEVEL})
 option(OPFORGE_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(OPFORGE_EMULATE_CUDA "Run the CUDA backend on the CPU, for a build that only runs the tests" OFF)
 set(OPFORGE_SANITIZE "" CACHE STRING "The value of -fsanitize, for a build that only runs the tests")
 if(OPFORGE_SANITIZE)
   add_compile_definitions(OPFORGE_ONE_ISA)
@@ -28,22 +29,32 @@ if(SKBUILD)  # pip is building a wheel, with its own Python.
 endif()
 find_program(OPFORGE_PYTHON python3 HINTS "${PROJECT_SOURCE_DIR}/.venv/bin" REQUIRED
   DOC "Python 3.11 or later, with the packages of requirements.txt")
-include(cmake/Cuda.cmake)
 include(cmake/Catalogue.cmake)
+if(OPFORGE_EMULATE_CUDA)
+  add_subdirectory(tests/emulator)
+else()
+  include(cmake/Cuda.cmake)
+endif()
 
-# A preset's build keeps its generated files where they are easy to find.
+# The presets that build the whole catalogue share their generated files. So the cases of the matrix
+# are made once, and a compiler cache finds that most sources are the same.
 cmake_path(GET PROJECT_BINARY_DIR FILENAME build_name)
 set(is_preset OFF)
-set(OPFORGE_GENERATED_DIR "${PROJECT_BINARY_DIR}/generated")
-if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/${build_name}" AND NOT SKBUILD)
+if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build/${build_name}" AND is_whole AND NOT SKBUILD)
   set(is_preset ON)
-  set(OPFORGE_GENERATED_DIR "${PROJECT_SOURCE_DIR}/generated/${build_name}")
+  set(OPFORGE_GENERATED_DIR "${PROJECT_SOURCE_DIR}/generated")
+elseif(NOT OPFORGE_GENERATED_DIR)
+  set(OPFORGE_GENERATED_DIR "${PROJECT_BINARY_DIR}/generated")
 endif()
 
 opforge_add_catalogue(opforge ops.yaml BUILT_IN OUTPUT_DIR "${OPFORGE_GENERATED_DIR}/opforge"
   OPS ${OPFORGE_OPS} DTYPES ${OPFORGE_DTYPES})
 add_subdirectory(runtime)
-if(is_preset AND is_whole)
+if(OPFORGE_EMULATE_CUDA)
+  target_link_libraries(opforge PUBLIC emulator)
+  add_dependencies(opforge emulated_cublas)
+endif()
+if(is_preset)
   file(COPY_FILE "${OPFORGE_GENERATED_DIR}/opforge/ops.md" "${PROJECT_SOURCE_DIR}/docs/ops.md" ONLY_IF_DIFFERENT)
 endif()
 

@@ -14,4 +14,5 @@ target_link_libraries(chain PRIVATE opforge::opforge)
 
 foreach(target IN ITEMS workloads tour bench chain)
   opforge_compile_options(${target})
+  target_compile_definitions(${target} PRIVATE OPFORGE_EMULATED=$<BOOL:${OPFORGE_EMULATE_CUDA}>)
 endforeach()

@@ -71,7 +71,7 @@ void register_all(Verdicts& verdicts) {
   add_benchmark("cpu/add of 16/float32", benchmark::kNanosecond,
                 [&](benchmark::State& state) { tiny_add(state, verdicts); });
   std::vector<Device> devices = {Device::cpu()};
-  if (cuda_device_count() > 0) devices.push_back(Device::cuda());
+  if (!OPFORGE_EMULATED && cuda_device_count() > 0) devices.push_back(Device::cuda());
   for (const Device device : devices) {
     for (const Workload& workload : workloads()) {
       for (const DType dtype : {float32, float16}) {

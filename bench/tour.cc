@@ -68,6 +68,7 @@ void tour(const std::string& backend, Device device) {
     std::printf("%-13s %s\n%13s %s\n", small.op.c_str(), show(small.inputs).c_str(), "->",
                 show(small.run()).c_str());
   }
+  if (OPFORGE_EMULATED && device.is_cuda()) return;  // An emulator's times would mean nothing.
   std::printf("\n%-24s %9s %9s\n", "16x64x112x112 float32", "GB/s",
               device.is_cuda() ? "copy" : "memcpy");
   for (const Workload& workload : workloads()) {
@@ -92,7 +93,7 @@ void tour_all() {
     std::printf("\n== %s\n", absent.what());
   }
   for (int index = 0; index < cuda_device_count(); ++index) {
-    tour(text(Device::cuda(index)), Device::cuda(index));
+    tour(text(Device::cuda(index), ": ", Gpu::get(index).name()), Device::cuda(index));
   }
 }
 

@@ -92,25 +92,32 @@ endfunction()
 #
 # Makes <target>, the GoogleTest program of the catalogue's test matrix, and adds it to CTest.
 function(opforge_add_matrix target catalogue)
+  _opforge_add_matrix(${target} ${catalogue} all)
+endfunction()
+
+# `extent` is the generator's --extent. With EXCLUDE_FROM_ALL it is no test of CTest's either.
+function(_opforge_add_matrix target catalogue extent)
   get_target_property(arguments ${catalogue} OPFORGE_ARGUMENTS)
   get_target_property(directory ${catalogue} OPFORGE_OUTPUT_DIR)
   list(GET arguments 0 file)
-  set(cases "${directory}/matrix")
+  set(cases "${directory}/matrix-${extent}")
   set(stamp "${CMAKE_CURRENT_BINARY_DIR}/${target}.stamp")
   _opforge_generator()
   _opforge_add_matrix_driver("${root}")
   add_custom_command(
     OUTPUT "${stamp}" BYPRODUCTS "${cases}/suites.cc"
-    COMMAND ${generator} cases ${arguments} -o "${cases}"
+    COMMAND ${generator} cases ${arguments} --extent ${extent} -o "${cases}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
     DEPENDS "${file}" ${inputs}
     COMMENT "Computing the expected values of ${target}" VERBATIM)
   add_custom_target(${target}_cases DEPENDS "${stamp}")
 
-  add_executable(${target} "${cases}/suites.cc")
+  add_executable(${target} ${ARGN} "${cases}/suites.cc")
   add_dependencies(${target} ${target}_cases)
   opforge_compile_options(${target})
   target_compile_definitions(${target} PRIVATE "OPFORGE_CASES_DIR=\"${cases}\"")
   target_link_libraries(${target} PRIVATE ${catalogue} opforge::matrix_driver)
-  add_test(NAME ${target} COMMAND ${target})
+  if(NOT ARGN)
+    add_test(NAME ${target} COMMAND ${target})
+  endif()
 endfunction()

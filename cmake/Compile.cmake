@@ -12,7 +12,7 @@ macro(_opforge_flags)
   set(gnu_loop_flags --param=max-unswitch-insns=2000 -fno-tree-loop-distribute-patterns)
   # CMake 3.25 cannot set CUDA_STANDARD 20. The host's part of a .cu file only launches kernels.
   set(cuda_flags -std=c++20 --fmad=false -Xfatbin=-compress-all
-                 -Xcompiler=-ffp-contract=off,-fno-strict-aliasing -O1)
+                 -Xcompiler=-ffp-contract=off,-fno-strict-aliasing,-O1)
   set(isas baseline)
   set(baseline_flags "")
   set(loop_level -O3)
@@ -29,13 +29,33 @@ endmacro()
 
 # Enables CUDA in the calling directory, if opforge was built with it.
 macro(opforge_enable_cuda)
-  if(OPFORGE_WITH_CUDA AND NOT CMAKE_CUDA_COMPILER_LOADED)
+  if(OPFORGE_WITH_CUDA AND NOT OPFORGE_EMULATOR_FLAGS AND NOT CMAKE_CUDA_COMPILER_LOADED)
     if(EXISTS "${OPFORGE_NVCC}" AND NOT DEFINED ENV{CUDACXX})
       set(CMAKE_CUDA_COMPILER "${OPFORGE_NVCC}" CACHE FILEPATH "CUDA compiler")
     endif()
+    _opforge_choose_cuda_host_compiler()
     enable_language(CUDA)
   endif()
 endmacro()
+
+# Left alone, nvcc takes the g++ on the path, whose standard library may be another than CXX's.
+macro(_opforge_choose_cuda_host_compiler)
+  if(DEFINED ENV{CUDAHOSTCXX})
+    set(CMAKE_CUDA_HOST_COMPILER "$ENV{CUDAHOSTCXX}")
+  elseif(NOT CMAKE_CUDA_HOST_COMPILER)
+    set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+  endif()
+endmacro()
+
+# Adds .cu files to `target`. For the tests' emulator, the C++ compiler takes them.
+function(opforge_add_cuda_sources target)
+  target_sources(${target} PRIVATE ${ARGN})
+  set_target_properties(${target} PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+  if(OPFORGE_EMULATOR_FLAGS AND ARGN)
+    set_source_files_properties(${ARGN} TARGET_DIRECTORY ${target} PROPERTIES
+      LANGUAGE CXX COMPILE_OPTIONS "${OPFORGE_EMULATOR_FLAGS}")
+  endif()
+endfunction()
 
 function(opforge_compile_options target)
   target_compile_features(${target} PRIVATE cxx_std_20)
@@ -98,7 +118,6 @@ function(opforge_add_generated target directory)
     opforge_add_isa_sources(${target} ${cpu_sources})
   endif()
   if(OPFORGE_WITH_CUDA)
-    target_sources(${target} PRIVATE ${cuda_sources})
-    set_target_properties(${target} PROPERTIES CUDA_RUNTIME_LIBRARY Static)
+    opforge_add_cuda_sources(${target} ${cuda_sources})
   endif()
 endfunction()

@@ -69,20 +69,14 @@ endfunction()
 
 # cuBLAS is not linked. The toolkit's folder is where it is sought if the loader does not find it.
 function(_opforge_add_native_cuda)
-  find_path(OPFORGE_CUBLAS_INCLUDE_DIR cublas_v2.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-  if(NOT OPFORGE_CUBLAS_INCLUDE_DIR)
-    message(FATAL_ERROR "The CUDA Toolkit lacks cuBLAS's headers (cublas_v2.h). Install them, or "
-                        "configure with -DOPFORGE_CUDA=OFF to build without CUDA.")
-  endif()
-  find_library(OPFORGE_CUBLAS_LIBRARY cublas
-    HINTS "${OPFORGE_CUBLAS_INCLUDE_DIR}/.." "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}" PATH_SUFFIXES lib64 lib)
+  find_library(OPFORGE_CUBLAS_LIBRARY cublas HINTS "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}" PATH_SUFFIXES lib64 lib)
   set(cublas_dir /usr/local/cuda/lib64)
   if(OPFORGE_CUBLAS_LIBRARY)
     get_filename_component(cublas_dir "${OPFORGE_CUBLAS_LIBRARY}" DIRECTORY)
   endif()
   set(folder "${PROJECT_SOURCE_DIR}/runtime/opforge/native/cuda")
-  target_sources(opforge PRIVATE "${folder}/cublas.cc" "${folder}/grids.cu" "${folder}/sort.cu")
-  target_include_directories(opforge SYSTEM PRIVATE "${OPFORGE_CUBLAS_INCLUDE_DIR}")
+  target_sources(opforge PRIVATE "${folder}/cublas.cc")
+  opforge_add_cuda_sources(opforge "${folder}/grids.cu" "${folder}/sort.cu")
   target_link_libraries(opforge PRIVATE ${CMAKE_DL_LIBS})
   set_property(SOURCE "${folder}/cublas.cc" TARGET_DIRECTORY opforge
     APPEND PROPERTY COMPILE_DEFINITIONS "OPFORGE_CUBLAS_DIR=\"${cublas_dir}\"")

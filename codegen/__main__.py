@@ -22,7 +22,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--ops", nargs="+", help="only these, with the ops that they need")
     parser.add_argument("--dtypes", nargs="+", help="kernels for these only")
     parser.add_argument(
-        "--one-size", action="store_true", help="cases of one size, and empty ones, for each layout"
+        "--extent",
+        choices=("all", "quick", "one-size"),
+        default="all",
+        help="of the matrix: `quick` has two dtypes for each op, and `one-size` one size of case",
     )
     return parser
 
@@ -35,7 +38,7 @@ def _run(options: argparse.Namespace) -> None:
     else:
         from .cases.files import write_matrix  # Only tests need NumPy.
 
-        remove_stale(options.output, write_matrix(checked, options.output, options.one_size))
+        remove_stale(options.output, write_matrix(checked, options.output, options.extent))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -5,6 +5,7 @@ add_library(opforge::opforge ALIAS opforge)
 file(GLOB shared_sources CONFIGURE_DEPENDS
   opforge/*.cc opforge/core/*.cc opforge/kernels/*.cc opforge/dispatch/*.cc
   opforge/autograd/*.cc opforge/graph/*.cc)
+list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars).cc$")  # They are added with CUDA.
 target_sources(opforge PRIVATE
   ${shared_sources}
   opforge/device/cpu_cache.cc
@@ -25,10 +26,7 @@ target_sources(opforge PRIVATE
   opforge/kernels/cpu/search.cc
   opforge/kernels/cpu/staging.cc
   opforge/kernels/cpu/strips.cc
-  opforge/kernels/cpu/traffic.cc
-  # Launch plans are plain C++, so that every build can test them.
-  opforge/kernels/cuda/move_plans.cc
-  opforge/kernels/cuda/plans.cc)
+  opforge/kernels/cpu/traffic.cc)
 opforge_add_isa_sources(opforge opforge/kernels/cpu/routines.cc)
 target_include_directories(opforge PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
 target_compile_features(opforge PUBLIC cxx_std_20)
@@ -37,14 +35,24 @@ target_link_libraries(opforge PRIVATE OpenMP::OpenMP_CXX)
 if(OPFORGE_WITH_CUDA)
   target_sources(opforge PRIVATE
     opforge/device/gpu_cuda.cc
-    opforge/kernels/cuda/index.cu
-    opforge/kernels/cuda/move.cu
-    opforge/kernels/cuda/plain_map.cu
-    opforge/kernels/cuda/plain_reduce.cu
+    opforge/device/gpu_storage.cc
+    opforge/device/index_faults.cc
+    opforge/device/queue.cc
+    opforge/dispatch/host_scalars.cc
+    opforge/graph/gpu_graphs.cc
+    opforge/kernels/cuda/move_plans.cc
+    opforge/kernels/cuda/plans.cc
     opforge/kernels/cuda/run.cc)
+  file(GLOB kernels CONFIGURE_DEPENDS opforge/kernels/cuda/*.cu)
+  opforge_add_cuda_sources(opforge ${kernels})
   target_include_directories(opforge SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 else()
   target_sources(opforge PRIVATE opforge/device/gpu_absent.cc)
+  # pip hides what CMake says, so the error at the first use of a GPU repeats why.
+  string(REGEX REPLACE "[^-A-Za-z0-9_.,:/+' ]+" " " obstacle "${OPFORGE_CUDA_OBSTACLE}")
+  string(SUBSTRING "${obstacle}" 0 400 obstacle)
+  set_property(SOURCE opforge/device/gpu_absent.cc TARGET_DIRECTORY opforge PROPERTY
+    COMPILE_DEFINITIONS "OPFORGE_CUDA_OBSTACLE=\"${obstacle}\"")
 endif()
 
 get_target_property(has_native_ops opforge OPFORGE_HAS_NATIVE_OPS)

@@ -1,3 +1,4 @@
+import ctypes
 import os
 import subprocess
 import sys
@@ -21,6 +22,11 @@ def pytest_configure(config):
     os.environ["PYTHONPATH"] = package
 
 
+def pytest_terminal_summary(terminalreporter):
+    if (of := sys.modules.get("opforge")) and of.cuda_device_count():
+        terminalreporter.write_line(f"cuda ran on: {of._core.gpu_name(0)}")
+
+
 @pytest.fixture(scope="session")
 def root(pytestconfig):
     return pytestconfig.rootpath
@@ -31,6 +37,15 @@ def build_dir(pytestconfig, root):
     directory = root / pytestconfig.getoption("--build-dir")
     assert (directory / "libopforge.so").exists(), f"build opforge in {directory} first"
     return directory
+
+
+@pytest.fixture(scope="session")
+def emulator(build_dir):
+    """Its library, for the functions of tests/emulator/include/emulator.h."""
+    library = build_dir / "tests/emulator/libemulator.so"
+    if not library.exists():
+        pytest.skip("it needs the preset `emulated`")
+    return ctypes.CDLL(str(library))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,12 +4,13 @@ import functools
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy
@@ -24,7 +25,9 @@ from ..rules.compositions import ops_reached
 from .case import Case, Input
 from .expected import Bounds
 from .numbers import Array, stored
-from .suites import ONE_SIZE, BackwardSuite, ForwardSuite
+from .suites import ONE_SIZE, BackwardSuite, ForwardSuite, usual_dtypes
+
+Extent = Literal["all", "quick", "one-size"]
 
 _MOST_UNWRITABLE = 5  # Cases for each op and dtype. The refusal does not depend on their values.
 
@@ -54,19 +57,19 @@ class _Blob:
         return self.offsets[content]
 
 
-def write_matrix(checked: Checked, directory: Path, one_size: bool = False) -> list[str]:
+def write_matrix(checked: Checked, directory: Path, extent: Extent = "all") -> list[str]:
     """Gives the paths of its files. The suites come last, and only if no op has failed."""
-    suites = write_cases(checked, directory, one_size)
+    suites = write_cases(checked, directory, extent)
     text = render("suites.cc.j2", namespace=checked.catalogue.namespace, suites=suites)
     write_if_changed(directory / "suites.cc", text.encode())
     indexes = (f"{lowered.name}/index.json" for lowered in checked.ops)
     return ["suites.cc", *indexes, *(name for suite in suites for name in suite.files)]
 
 
-def write_cases(checked: Checked, directory: Path, one_size: bool = False) -> list[Suite]:
+def write_cases(checked: Checked, directory: Path, extent: Extent = "all") -> list[Suite]:
     ops, report, suites = checked.ops, Report(), []
     _tasks[:] = [
-        functools.partial(_write_op, op, checked.catalogue, directory, one_size) for op in ops
+        functools.partial(_write_op, op, checked.catalogue, directory, extent) for op in ops
     ]
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("fork")) as pool:
         futures = [pool.submit(_run_task, index) for index in range(len(ops))]
@@ -86,18 +89,19 @@ def _run_task(index: int) -> list[Suite]:
 
 
 def _write_op(
-    lowered: LoweredOp, catalogue: Catalogue, directory: Path, one_size: bool
+    lowered: LoweredOp, catalogue: Catalogue, directory: Path, extent: Extent
 ) -> list[Suite]:
     """Unless its files are still right."""
     index = directory / lowered.name / "index.json"
-    fingerprint = _fingerprint(lowered, catalogue, one_size)
+    fingerprint = _fingerprint(lowered, catalogue, extent)
     suites = _earlier_suites(index, fingerprint)
     if suites and all((directory / name).is_file() for suite in suites for name in suite.files):
         return suites
     index.unlink(missing_ok=True)  # In case this run is interrupted.
     with np.errstate(all="ignore"):
         suites = [
-            _write_suite(source, directory) for source in _sources(lowered, catalogue, one_size)
+            _write_suite(source, directory, extent)
+            for source in _sources(lowered, catalogue, extent)
         ]
     write_if_changed(index, json.dumps({fingerprint: list(map(vars, suites))}).encode())
     return suites
@@ -111,15 +115,13 @@ def _generator_text() -> str:
     )
 
 
-def _fingerprint(lowered: LoweredOp, catalogue: Catalogue, one_size: bool) -> str:
+def _fingerprint(lowered: LoweredOp, catalogue: Catalogue, extent: Extent) -> str:
     """Of all that an op's cases depend on. Its code shows the bodies of the ops that it inlines."""
     code = [table.functors for table in lowered.tables], lowered.descriptors[0].run
     entries = [op.entry for op in ops_reached(lowered.op, catalogue)]
     parts = (entries, code, catalogue.dtypes, catalogue.built(catalogue.dtypes.values()))
     allowed = [catalogue.dtypes_of(variable) for variable in lowered.op.types]
-    return hashlib.sha256(
-        (_generator_text() + repr((parts, allowed, one_size))).encode()
-    ).hexdigest()
+    return hashlib.sha256((_generator_text() + repr((parts, allowed, extent))).encode()).hexdigest()
 
 
 def _earlier_suites(index: Path, fingerprint: str) -> list[Suite]:
@@ -128,15 +130,23 @@ def _earlier_suites(index: Path, fingerprint: str) -> list[Suite]:
 
 
 def _sources(
-    lowered: LoweredOp, catalogue: Catalogue, one_size: bool
+    lowered: LoweredOp, catalogue: Catalogue, extent: Extent
 ) -> list[ForwardSuite | BackwardSuite]:
-    forward = ForwardSuite(lowered.op, catalogue, ONE_SIZE if one_size else ())
+    forward = ForwardSuite(lowered.op, catalogue, ONE_SIZE if extent == "one-size" else ())
     return [forward, *(BackwardSuite(forward, d.signature) for d in lowered.descriptors[1:])]
 
 
-def _write_suite(source: ForwardSuite | BackwardSuite, directory: Path) -> Suite:
+def _quick_dtypes(source: ForwardSuite | BackwardSuite) -> list[DType]:
+    """The usual one, and another that the op's name picks, so that the ops cover them all."""
+    usual = usual_dtypes(source.dtypes)
+    others = [dtype for dtype in source.dtypes if dtype not in usual]
+    turn = zlib.crc32(source.signature.name.encode()) % max(len(others), 1)
+    return [*usual, *others[turn : turn + 1]]
+
+
+def _write_suite(source: ForwardSuite | BackwardSuite, directory: Path, extent: Extent) -> Suite:
     suite = Suite(source.signature.name)
-    for dtype in source.dtypes:
+    for dtype in _quick_dtypes(source) if extent == "quick" else source.dtypes:
         blob, stem = _Blob(), directory / suite.name / dtype.name
         records = [_record(case, source.signature, blob) for case in source.cases(dtype)]
         _keep_layout(records, "unwritable", _MOST_UNWRITABLE)

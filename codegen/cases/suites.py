@@ -56,6 +56,11 @@ def _spread(calls: Sequence[Call], count: int) -> list[Call]:
     )
 
 
+def usual_dtypes(dtypes: Sequence[DType]) -> list[DType]:
+    """The one for a costly case, of a kind that does not depend on the dtype."""
+    return [FLOAT32] if FLOAT32 in dtypes else list(dtypes[-1:])
+
+
 def _only(style: str) -> Sequence[str]:
     return ("fresh", "strided") if style == _MANY_ROWS else ()
 
@@ -68,8 +73,7 @@ class ForwardSuite:
         self.signature: Signature = op
         self.catalogue = catalogue
         self.dtypes = catalogue.built(catalogue.dtypes_of(primary_type(op)))
-        # For a costly case, of a kind that does not depend on the dtype.
-        self.usual_dtypes = [FLOAT32] if FLOAT32 in self.dtypes else self.dtypes[-1:]
+        self.usual_dtypes = usual_dtypes(self.dtypes)
         self.has_native_sum = any(o.magnitude is not None for o in ops_reached(op, catalogue))
         # Its bits must not depend on the threads, unless a library chooses the order of its sums.
         self.threaded_dtypes = [] if self.has_native_sum else self.usual_dtypes

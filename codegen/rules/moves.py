@@ -31,7 +31,7 @@ def _of_one(name: str, parameters: Mapping[str, Type], **defaults: str) -> Funct
 
 def _indexed(name: str, more: Mapping[str, Type], **defaults: str) -> Function:
     parameters = {"x": PLAN, "axis": INT, "index": INDICES, **more}
-    return plain(f"scope.{name}", PLAN, parameters, **defaults)
+    return plain(f"plan::{name}", PLAN, parameters, **defaults)
 
 
 _VIEWS: dict[str, Function] = {

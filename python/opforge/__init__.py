@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from opforge import _blas  # noqa: F401
 
 # isort: split
-from opforge import _compiler, _inspection, _methods, ops
+from opforge import _compiler, _cublas, _inspection, _methods, ops
 from opforge._arrays import asarray
 from opforge._compiler import CompilerError
 from opforge._core import (
@@ -143,3 +143,4 @@ else:
     __all__ += [name for name in ops.__all__ if name not in __all__]
 
 _methods.add_to(Tensor)
+_cublas.prefer_pips_copy()

@@ -1,12 +1,13 @@
 """Compiles a catalogue's generated sources to a plugin, with the compiler alone."""
 
+import itertools
 import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,8 @@ def find_cxx() -> Compiler:
 def find_nvcc() -> Compiler:
     if not has_cuda():
         raise CompilerError("opforge was built without CUDA, so a catalogue cannot have it")
+    if BUILD["nvcc_stand_in"]:
+        return _compiler([BUILD["nvcc_stand_in"]], "Build the preset `emulated` again.")
     in_toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin/nvcc")
     advice = (
         "CUDA kernels need it: install the CUDA Toolkit 12.1 or later, or name its folder in the "
@@ -85,10 +88,32 @@ def _architecture_flag(architecture: str) -> str:
     return f"--generate-code=arch=compute_{number},code=[{','.join(codes)}]"
 
 
+def architectures_for(capabilities: Iterable[int], nvcc: Compiler) -> list[str]:
+    """For GPUs of these compute capabilities, in CMake's spelling. Without any, the build's own."""
+    known = [
+        int(number)
+        for number in re.findall(r"compute_(\d+)", _run([*nvcc.command, "--list-gpu-arch"]))
+    ]
+
+    def serving(capability: int) -> str:
+        if capability < min(known):
+            raise CompilerError(
+                f"{nvcc.command[0]} cannot compile for a GPU of compute capability "
+                f"{capability / 10}. Name an older toolkit in the variable CUDA_HOME, or hide that "
+                "GPU with CUDA_VISIBLE_DEVICES."
+            )
+        # For a GPU that is newer than the toolkit, the driver compiles the PTX.
+        nearest = max(number for number in known if number <= capability)
+        return f"{nearest}-real" if nearest == capability else f"{nearest}-virtual"
+
+    return sorted(set(map(serving, capabilities))) or _setting("cuda_architectures")
+
+
 @dataclass(frozen=True)
 class Toolchain:
     cxx: Compiler
-    nvcc: Compiler | None
+    nvcc: Compiler | None = None
+    architectures: Sequence[str] = ()
 
     def build(self, folder: Path, on_progress: Callable[[int, int], None]) -> None:
         """Makes the library in a folder of generated sources."""
@@ -109,11 +134,16 @@ class Toolchain:
             pool.shutdown(cancel_futures=True)
         (folder / "exports.map").write_text(_EXPORTS)
         options = ["-shared", "-Xlinker", "--version-script=exports.map", "-o", LIBRARY]
-        linker = (self.nvcc or self.cxx).command
+        linker = self._nvcc_command() or self.cxx.command
         _run([*linker, *options, *objects, f"-L{PACKAGE}", "-lopforge"], folder)
         for name in objects:
             (folder / name).unlink()
         on_progress(steps, steps)
+
+    def _nvcc_command(self) -> list[str]:
+        """nvcc takes the host's compiler as one word. In CXX that is the last one before a flag."""
+        *_, host = itertools.takewhile(lambda word: not word.startswith("-"), self.cxx.command)
+        return [*self.nvcc.command, f"-ccbin={host}"] if self.nvcc else []
 
     def _compilations(self, folder: Path) -> list[list[str]]:
         """The slowest come first."""
@@ -126,8 +156,8 @@ class Toolchain:
         cxx = [*self.cxx.command, *common, "-std=c++20", "-fPIC", *_setting("cxx")]
         commands = []
         if self.nvcc is not None:
-            targets = map(_architecture_flag, _setting("cuda_architectures"))
-            nvcc = [*self.nvcc.command, *common, "-Xcompiler=-fPIC", *_setting("cuda"), *targets]
+            targets = map(_architecture_flag, self.architectures)
+            nvcc = [*self._nvcc_command(), *common, "-Xcompiler=-fPIC", *_setting("cuda"), *targets]
             commands += [[*nvcc, source] for source in sources("cuda/*.cu")]
         commands += [[*cxx, "-O2", source] for source in reversed(sources("host/*.cc"))]
         loops = [*cxx, "-O3", *([] if "clang" in self.cxx.version else _setting("gnu_loops"))]

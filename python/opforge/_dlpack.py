@@ -7,7 +7,8 @@ from opforge._core import Device, Event, Stream, Tensor, current_stream
 
 _CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13  # DLPack's device types.
 _NO_SYNCHRONIZATION = -1
-_LEGACY_STREAM = 1  # CUDA's default stream. As a handle, 1 means the same to CUDA; 2 is per-thread.
+_LEGACY_STREAM = 1  # CUDA's default stream. As handles, these two mean the same to CUDA.
+_PER_THREAD_STREAM = 2
 
 
 def dlpack_device(x: Tensor) -> tuple[int, int]:
@@ -43,9 +44,16 @@ def export(
     is_copied = bool(reason or copy)
     if is_copied:
         x = _core.clone(x, target)
-    if target.type == "cuda" and stream != _NO_SYNCHRONIZATION:
-        Stream.borrow(stream or _LEGACY_STREAM, target).wait(Event(current_stream(target)))
-    return _core.to_capsule(x, is_versioned, is_copied)
+    takes_stream = target.type == "cuda" and stream != _NO_SYNCHRONIZATION
+    consumer = _order_consumer(stream or _LEGACY_STREAM, target) if takes_stream else None
+    return _core.to_capsule(x, is_versioned, is_copied, consumer)
+
+
+def _order_consumer(handle: int, device: Device) -> Stream:
+    """Makes it wait for this thread's stream. Gives the stream whose work the memory outlives."""
+    Stream.borrow(handle, device).wait(Event(current_stream(device)))
+    # Another thread may free the capsule. The default stream waits for every per-thread one.
+    return Stream.borrow(_LEGACY_STREAM if handle == _PER_THREAD_STREAM else handle, device)
 
 
 def _device_of(dl_device: tuple[int, int]) -> Device:

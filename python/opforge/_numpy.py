@@ -75,7 +75,7 @@ class _Capsule:
         self.x = x
 
     def __dlpack__(self, **_: object) -> Any:
-        return _core.to_capsule(self.x, True, False)
+        return _core.to_capsule(self.x, True, False, None)
 
 
 def view_of(x: Tensor) -> NDArray[Any]:

@@ -48,13 +48,11 @@ def load(path: str | os.PathLike[str], *, cuda: bool | None = None, quiet: bool 
     The ops and dtypes of a catalogue file. It is compiled the first time, and then kept in a cache.
 
     After an edit, loading it again gives the new ops, and the old ones stay valid. CUDA kernels are
-    compiled if there is a GPU, unless `cuda` says otherwise. `quiet` hides the progress.
+    compiled for the GPUs present, unless `cuda` says otherwise. `quiet` hides the progress.
     """
     file = Path(path).expanduser()
     content = file.read_bytes()  # Once, so that the key and the code cannot differ.
-    with_cuda = _core.cuda_device_count() > 0 if cuda is None else cuda
-    nvcc = _compiler.find_nvcc() if with_cuda else None
-    toolchain = _compiler.Toolchain(_compiler.find_cxx(), nvcc)
+    toolchain = _toolchain(_core.cuda_device_count() > 0 if cuda is None else cuda)
 
     def fill(folder: Path) -> None:
         _generate(file, content, folder)
@@ -64,6 +62,15 @@ def load(path: str | os.PathLike[str], *, cuda: bool | None = None, quiet: bool 
     if key not in _loaded:
         _loaded.setdefault(key, Plugin(file, _plugin_cache.entry(key, fill)))
     return _loaded[key]
+
+
+def _toolchain(with_cuda: bool) -> _compiler.Toolchain:
+    if not with_cuda:
+        return _compiler.Toolchain(_compiler.find_cxx())
+    nvcc = _compiler.find_nvcc()
+    capabilities = map(_core.compute_capability, range(_core.cuda_device_count()))
+    architectures = _compiler.architectures_for(capabilities, nvcc)
+    return _compiler.Toolchain(_compiler.find_cxx(), nvcc, architectures)
 
 
 def _generate(path: Path, content: bytes, folder: Path) -> None:

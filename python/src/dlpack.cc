@@ -2,8 +2,10 @@
 #include "dlpack.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 
 #include "catalogues.h"
+#include "opforge/device/gpu_storage.h"
 #include "parts.h"
 
 namespace opforge::python {
@@ -122,14 +124,15 @@ Tensor consume(PyObject* capsule, DTypeLists dtypes) {
 
 // The consumer's tensor holds a Tensor, and no Python object, so any thread may release it.
 template <class Managed>
-nb::object produce(const Tensor& x, Managed header) {
+nb::object produce(const Tensor& x, Managed header, const std::optional<Stream>& consumer) {
   const std::optional<dl::dtype> dtype = describe(x.dtype());
   if (!dtype) refuse("DLPack has no code for ", x.dtype());
   struct Export {
     Managed managed;
     Tensor source;
+    std::optional<Stream> consumer;
   };
-  auto* held = new Export{header, x};
+  auto* held = new Export{header, x, consumer};
   const int type = x.device().is_cuda() ? nb::device::cuda::value : nb::device::cpu::value;
   held->managed.tensor = {x.data(),
                           {type, x.device().index},
@@ -139,7 +142,13 @@ nb::object produce(const Tensor& x, Managed header) {
                           const_cast<int64_t*>(held->source.strides().data()),
                           0};
   held->managed.context = held;
-  held->managed.deleter = [](Managed* done) { delete static_cast<Export*>(done->context); };
+  held->managed.deleter = [](Managed* done) {
+    const std::unique_ptr<Export> given(static_cast<Export*>(done->context));
+    if constexpr (OPFORGE_WITH_CUDA) {
+      // The consumer lets go once it has queued its work, which may be long before that has run.
+      if (given->consumer) hold_until_done(given->source.shared_storage(), *given->consumer);
+    }
+  };
   return nb::steal(PyCapsule_New(&held->managed, Managed::kName, [](PyObject* capsule) {
     if (PyCapsule_IsValid(capsule, Managed::kName) == 0) return;  // A consumer has renamed it.
     auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
@@ -147,12 +156,21 @@ nb::object produce(const Tensor& x, Managed header) {
   }));
 }
 
-nb::object to_capsule(const Tensor& x, bool is_versioned, bool is_copied) {
-  if (!is_versioned) return produce(x, Unversioned());
+nb::object to_capsule(const Tensor& x, bool is_versioned, bool is_copied,
+                      const std::optional<Stream>& consumer) {
+  if (!is_versioned) return produce(x, Unversioned(), consumer);
   Versioned header;
   header.flags =
       (x.is_read_only() ? Versioned::kReadOnly : 0) | (is_copied ? Versioned::kIsCopied : 0);
-  return produce(x, header);
+  return produce(x, header, consumer);
+}
+
+Tensor import_capsule(nb::handle capsule) {
+  Tensor x = from_capsule(capsule, {known_dtypes()});
+  if constexpr (OPFORGE_WITH_CUDA) {
+    if (x.device().is_cuda()) return held_for_queued_work(x);
+  }
+  return x;
 }
 
 }  // namespace
@@ -166,9 +184,8 @@ Tensor from_capsule(nb::handle capsule, DTypeLists dtypes) {
 }
 
 void bind_dlpack(nb::module_& module) {
-  module.def("from_capsule",
-             [](nb::handle capsule) { return from_capsule(capsule, {known_dtypes()}); });
-  module.def("to_capsule", to_capsule);
+  module.def("from_capsule", import_capsule);
+  module.def("to_capsule", to_capsule, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace opforge::python

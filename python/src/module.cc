@@ -4,6 +4,7 @@
 #include "opforge/device/isa.h"
 #include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
+#include "opforge/native/cuda/backend.h"
 #include "parts.h"
 
 namespace opforge::python {
@@ -13,7 +14,6 @@ void bind_settings(nb::module_& module) {
   module.def("num_threads", num_threads, "The most threads that one CPU op uses.");
   module.def("set_num_threads", set_num_threads, nb::arg("count"),
              "Sets the most threads that one CPU op uses. 0 returns to the default.");
-  module.def("cuda_device_count", cuda_device_count, "How many GPUs this process can use.");
   module.def(
       "instruction_set", [] { return to_string(current_isa()); },
       "The instruction set that CPU kernels use.");
@@ -21,6 +21,15 @@ void bind_settings(nb::module_& module) {
       "release_cached_memory",
       [](nb::handle device) { release_cached_memory(to_device_value(device)); },
       nb::arg("device") = "cpu", "Gives the memory that is kept for reuse back to the system.");
+}
+
+void bind_gpus(nb::module_& module) {
+  module.def("cuda_device_count", cuda_device_count, "How many GPUs this process can use.");
+  module.def("gpu_name", [](int index) { return Gpu::get(index).name(); });
+  module.def("compute_capability", [](int index) { return Gpu::get(index).compute_capability(); });
+  module.def("prefer_cublas_in", []([[maybe_unused]] const nb::bytes& folder) {
+    if constexpr (OPFORGE_WITH_CUDA) native::prefer_cublas_in(folder.c_str());
+  });
 }
 
 }  // namespace
@@ -37,7 +46,9 @@ NB_MODULE(_core, module) {
   python::bind_untyped_calls(module);
   python::bind_matrix(module);
   python::bind_dlpack(module);
+  python::bind_lent_memory(module);
   python::bind_streams(module);
+  python::bind_gpus(module);
   python::bind_transforms(module);
   python::bind_settings(module);
 }

@@ -15,6 +15,7 @@ void bind_catalogues(nb::module_& module);
 void bind_untyped_calls(nb::module_& module);
 void bind_matrix(nb::module_& module);
 void bind_dlpack(nb::module_& module);
+void bind_lent_memory(nb::module_& module);
 void bind_streams(nb::module_& module);
 void bind_transforms(nb::module_& module);
 

@@ -4,6 +4,7 @@
 #include "arguments.h"
 #include "catalogues.h"
 #include "dlpack.h"
+#include "opforge/device/index_faults.h"
 #include "parts.h"
 
 namespace opforge::python {
@@ -16,6 +17,11 @@ void add_values(const Op& op, const nb::list& values, Arguments& arguments, AddI
   size_t slot = 0;
   for (const TensorSpec& input : op.inputs) add_input(input, values[slot++]);
   for (const AttrSpec& attr : op.attrs) arguments.add_attr(attr, values[slot++].ptr());
+}
+
+// Another library's waits tell us nothing, so its users learn of a bad index at their next call.
+void throw_earlier_errors() {
+  if constexpr (OPFORGE_WITH_CUDA) throw_any_index_fault();
 }
 
 using Evaluate = Results (*)(const Op&, std::span<const Input>, std::span<const Attr>);
@@ -99,10 +105,14 @@ class LentCall {
 }  // namespace
 
 void bind_untyped_calls(nb::module_& module) {
-  module.def("call", with_own_tensors<call>);
+  module.def("call", [](const Descriptor& descriptor, const nb::list& values) {
+    throw_earlier_errors();
+    return with_own_tensors<call>(descriptor, values);
+  });
   module.def("infer_call", with_own_tensors<infer>);
   module.def("call_lent", [](const Descriptor& descriptor, const nb::list& values,
                              nb::handle to_capsule, nb::handle allocate) {
+    throw_earlier_errors();
     return LentCall(descriptor, to_capsule, allocate).run(values);
   });
 }

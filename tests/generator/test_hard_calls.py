@@ -1,6 +1,10 @@
 """Each kind of hard case is made for a user's op that could fail it."""
 
 import json
+import re
+
+from codegen.check import check
+from codegen.cxx import identifier
 
 CATALOGUE = """
 version: 1
@@ -59,7 +63,19 @@ def test_each_kind_has_a_case(generator):
 
 
 def test_one_size_keeps_every_layout_but_threads(generator):
-    whole, few = records_of(generator), records_of(generator, "--one-size")
+    whole, few = records_of(generator), records_of(generator, "--extent", "one-size")
     for op in ("joined", "total_backward"):
         assert layouts(few[op]) == layouts(whole[op]) - {"threads"}
         assert len(few[op]) < len(whole[op]) / 2
+
+
+def test_the_quick_part_has_every_op_dtype_and_layout(root, build_dir):
+    suites = (root / "generated/opforge/matrix-quick/suites.cc").read_text()
+    catalogue = check(None).catalogue
+    names = set(re.findall(r"descriptors::(\w+),", suites))
+    assert {name for name in catalogue.ops if identifier(name) not in names} == set()
+    for dtype in catalogue.dtypes:
+        assert suites.count(f'{{"{dtype}", ') >= 4, dtype
+    documented = (root / "docs/testing.md").read_text().split("| layout |")[1].split("\n\n")[0]
+    for layout in re.findall(r"`(\w+)`(?=[^|]*\| [A-Z])", documented):
+        assert f'"{layout}"' in suites, layout

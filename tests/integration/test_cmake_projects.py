@@ -99,9 +99,12 @@ def test_an_installed_copy_can_be_moved_and_says_which_ops_it_lacks(
     assert "missing: cos" in command("ninja", "-C", built, "program").stdout
 
 
+@pytest.mark.toolkit
 def test_the_whole_library_installs_with_its_blas(
     build_dir, fused_folder, fused_output, build, succeed, tmp_path
 ):
+    if (build_dir / "tests/emulator").exists():
+        pytest.skip("an emulated build installs nothing")
     succeed("cmake", "--install", build_dir, "--prefix", tmp_path / "prefix")
     project = shutil.copytree(fused_folder, tmp_path / "project")
     built = build(project, f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}", targets=["from_cxx"])

@@ -83,7 +83,9 @@ def test_the_loops_of_the_built_in_ops_are_vectorised(build_dir, command, isa, r
 def test_the_environment_caps_the_instruction_set(build_dir, command):
     def rows(cap):
         only = "--gtest_filter=isnan/Matrix.Row/float32_*_fresh"
-        return command(build_dir / "tests/matrix", only, env=os.environ | {"OPFORGE_ISA": cap})
+        return command(
+            build_dir / "tests/quick_matrix", only, env=os.environ | {"OPFORGE_ISA": cap}
+        )
 
     assert re.search(r"isnan +float32 +1 passed +1 skipped +1 skipped", rows("baseline").stdout)
     mistyped = rows("avx3")
@@ -91,12 +93,13 @@ def test_the_environment_caps_the_instruction_set(build_dir, command):
     assert "OPFORGE_ISA is 'avx3'; it must be baseline, avx2 or avx512" in mistyped.stdout
 
 
+@pytest.mark.toolkit
 def test_cuda_packs_move_sixteen_bytes_at_a_time(root, build_dir, command, tmp_path):
     cache = (build_dir / "CMakeCache.txt").read_text()
     nvcc = re.search(r"^CMAKE_CUDA_COMPILER:\w+=(/.*)$", cache, re.MULTILINE)
     if nvcc is None:
         pytest.skip("this build has no CUDA")
-    source = root / "generated" / build_dir.name / "opforge/cuda/op_add.cu"
+    source = root / "generated/opforge/cuda/op_add.cu"
     ptx = tmp_path / "add.ptx"
     result = command(nvcc[1], "-std=c++20", f"-I{root / 'runtime'}", "-ptx", source, "-o", ptx)
     assert result.returncode == 0, result.stdout

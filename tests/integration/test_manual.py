@@ -34,7 +34,7 @@ def test_the_cxx_examples(build_dir, command, tmp_path):
         "#include <cassert>\n#include <opforge/opforge.h>\nnamespace of = opforge;\n"
         f"int main() {{ {' '.join('{' + body + '}' for body in bodies)} }}\n"
     )
-    headers = [ROOT / "runtime", ROOT / "generated" / build_dir.name / "opforge/include"]
+    headers = [ROOT / "runtime", ROOT / "generated/opforge/include"]
     flags = [*(f"-I{path}" for path in headers), f"-L{build_dir}", f"-Wl,-rpath,{build_dir}"]
     built = command("c++", "-std=c++20", source, *flags, "-lopforge", "-o", program)
     assert built.returncode == 0, built.stdout

@@ -275,11 +275,8 @@ std::string check_refusal(const Op& op, const Case& test, Device device) {
     synchronize(device);
   } catch (const Error& error) {
     const std::string message = error.what();
-    // A GPU reports a bad index later, under the name of the inner op that met it.
-    const bool is_deferred =
-        device.is_cuda() && op.family == Family::kCompose && test.raises == "IndexError";
     const bool right = error_name(error) == test.raises &&
-                       (is_deferred || message.starts_with(text(op.name, ": "))) &&
+                       message.starts_with(text(op.name, ": ")) &&
                        message.find(test.message) != std::string::npos;
     return right ? ""
                  : text("expected ", test.raises, " ", test.message, ", but got ",

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "opforge/core/text.h"
+#include "opforge/device/gpu.h"
 
 namespace opforge::matrix {
 namespace {
@@ -62,6 +63,7 @@ void Report::OnTestProgramEnd(const testing::UnitTest& tests) {
   for (const auto& [backend, reason] : skip_reasons_) {
     std::cout << backend << " was skipped: " << reason << '\n';
   }
+  if (cuda_device_count() > 0) std::cout << "cuda ran on: " << Gpu::get(0).name() << '\n';
   std::cout << "matrix: " << tests.successful_test_count() << " passed, "
             << tests.failed_test_count() << " failed, " << tests.skipped_test_count() << " skipped"
             << std::endl;

@@ -4,12 +4,18 @@ import sys
 import pytest
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def device(request):
+@pytest.fixture
+def gpu():
     import opforge as of  # This file is read before the build's package is on the path.
 
-    if request.param == "cuda" and of.cuda_device_count() == 0:
+    if of.cuda_device_count() == 0:
         pytest.skip("no GPU")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
     return request.param
 
 
@@ -29,7 +35,7 @@ def language(root, build_dir, tmp_path_factory):
 
     folder = tmp_path_factory.mktemp("language")
     (folder / "plugin.so").symlink_to(build_dir / "tests/liblanguage.so")
-    rules = root / "generated" / build_dir.name / "language/shape_rules.py"
+    rules = root / "generated/language/shape_rules.py"
     (folder / "shape_rules.py").symlink_to(rules)
     return of.Plugin(root / "tests/catalogues/language.yaml", folder)
 

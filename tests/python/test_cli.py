@@ -133,6 +133,7 @@ def test_test_passes_the_example(cli, fused_folder):
     assert status == 0, text
     assert re.search(r"(?m)^unit_norm_backward +float8_e4m3fnuz +\d+ passed", text)
     assert ("cuda was skipped" in text) == (of.cuda_device_count() == 0)
+    assert ("cuda ran on: " in text) == (of.cuda_device_count() > 0)
 
 
 def test_test_passes_each_kind_of_attribute_and_of_output(cli):

@@ -166,7 +166,9 @@ def test_a_library_of_another_abi_is_refused(small, root):
         of.Plugin(small, other)
 
 
+@pytest.mark.toolkit
 @pytest.mark.skipif(not of._compiler.has_cuda(), reason="built without CUDA")
+@pytest.mark.skipif(bool(of._compiler.BUILD["nvcc_stand_in"]), reason="the emulator has no nvcc")
 def test_cuda_kernels_compile_and_link_without_a_gpu(root, small):
     path = shutil.copy(root / "examples/tutorial/my_ops.yaml", small)
     assert of.load(path, cuda=True).sloped_relu(of.asarray(-2.0), 0.5).item() == -1

@@ -65,6 +65,8 @@ def same_bits(theirs, own):
 
 @each(ALL_OPS)
 def test_values_and_gradients_have_the_bits_of_opforges(op, library, registered, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no GPU")
     compared = 0
     for turn, trial in enumerate(trials(op, library, device)):
         lay_out = column_major if turn % 2 else list

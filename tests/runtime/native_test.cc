@@ -1,56 +1,16 @@
-// What the matrix cannot reach in the native ops: how work is planned and cut up, and CUDA's plans
-// and grids, run on the CPU.
+// What the matrix cannot reach in the native ops: how work is planned and cut up, on the CPU and
+// on CUDA.
 #include <random>
 
 #include "opforge/kernels/families.h"
 #include "opforge/native/blas.h"
-#include "opforge/native/cuda/gemm_plan.h"
-#include "opforge/native/cuda/product_grid.h"
-#include "opforge/native/cuda/sort_plan.h"
-#include "opforge/native/search.h"
+#include "opforge/native/cuda/backend.h"
+#include "opforge/native/products.h"
+#include "opforge/native/sort_rows.h"
 #include "support.h"
 
 namespace opforge::native {
 namespace {
-
-// Stands in for a GPU.
-struct Host {
-  template <class Grid>
-  static void launch(const Grid& grid) {
-    kRunOnHost(grid);
-  }
-
-  template <class Key>
-  static void sort(Buffers<Key>& keys, Buffers<uint32_t>& values, int count, int key_bits) {
-    const Key mask = ~Key{0} >> (8 * sizeof(Key) - key_bits);
-    std::vector<std::pair<Key, int>> sorted(count);
-    for (int i = 0; i < count; ++i) sorted[i] = {keys.data()[i] & mask, i};
-    std::sort(sorted.begin(), sorted.end());
-    const uint32_t* before = values.data();
-    std::swap(values.current, values.spare);
-    for (int i = 0; i < count; ++i) values.data()[i] = before[sorted[i].second];
-  }
-
-  static void gemm(const GemmCall& call) {
-    ASSERT_FALSE(call.c.transposed);
-    ASSERT_GE(call.a.leading_dimension, call.a.transposed ? call.k : call.m);
-    ASSERT_GE(call.b.leading_dimension, call.b.transposed ? call.n : call.k);
-    ASSERT_GE(call.c.leading_dimension, call.m);
-    ASSERT_GE(std::min({call.a.batch_stride, call.b.batch_stride, call.c.batch_stride}), 0);
-    for (int64_t item = 0; item < call.count; ++item) {
-      const auto at = [&](const GemmOperand& x, int64_t i, int64_t j) -> float& {
-        if (x.transposed) std::swap(i, j);
-        return static_cast<float*>(x.data)[item * x.batch_stride + i + j * x.leading_dimension];
-      };
-      for (int64_t i = 0; i < call.m; ++i) {
-        for (int64_t j = 0; j < call.n; ++j) {
-          float& sum = at(call.c, i, j) = 0;
-          for (int64_t p = 0; p < call.k; ++p) sum += at(call.a, i, p) * at(call.b, p, j);
-        }
-      }
-    }
-  }
-};
 
 class ThreadCount {
  public:
@@ -80,25 +40,27 @@ Tensor laid_out(const Tensor& x, Layout layout) {
   std::iota(order.begin(), order.end(), 0);
   if (layout == Layout::kTransposed && x.ndim() > 1) std::swap(order.back(), order[x.ndim() - 2]);
   if (layout == Layout::kPadded && x.ndim() > 0) shape.back() += 3;
-  const Tensor whole = allocate(shape, x.dtype(), Device::cpu(), order);
+  const Tensor whole = allocate(shape, x.dtype(), x.device(), order);
   Tensor result = whole.as_strided(x.shape(), whole.strides());
   kernels::copy(result, x);
   return result;
 }
 
 // `multiply` must give matmul's values for every kind of batch, in every layout.
-void expect_multiplies(DType dtype, FunctionRef<void(const Products&)> multiply) {
+void expect_multiplies(DType dtype, FunctionRef<void(const Products&)> multiply,
+                       Device device = Device::cpu()) {
   const std::pair<Shape, Shape> shapes[] = {
       {{19}, {19}},          {{13, 19}, {19}},          {{19}, {3, 19, 11}},
       {{13, 19}, {19, 11}},  {{13, 1}, {1, 11}},        {{4, 5, 19}, {19, 11}},
       {{5, 19}, {4, 19, 1}}, {{3, 1, 19}, {3, 19, 11}}, {{2, 1, 5, 7}, {3, 7, 6}},
   };
   for (const auto& [left, right] : shapes) {
-    const Tensor a = numbers(left, dtype);
-    const Tensor b = numbers(right, dtype);
-    const Tensor expected = matmul(a, b);
+    const Tensor expected = matmul(numbers(left, dtype), numbers(right, dtype));
+    const Tensor a = to_device(numbers(left, dtype), device);
+    const Tensor b = to_device(numbers(right, dtype), device);
+    const Tensor initial = to_device(numbers(expected.shape(), dtype), device);
     for (int layouts = 0; layouts < 27; ++layouts) {
-      const Tensor y = laid_out(numbers(expected.shape(), dtype), kLayouts[layouts / 9]);
+      const Tensor y = laid_out(initial, kLayouts[layouts / 9]);
       multiply(
           Products(laid_out(a, kLayouts[layouts % 3]), laid_out(b, kLayouts[layouts / 3 % 3]), y));
       ASSERT_EQ(values_of(y), values_of(expected)) << text(a, " @ ", b, ", layouts ", layouts);
@@ -161,26 +123,6 @@ TEST(MatrixProduct, AnIntegerIsRoundedToThePromotedDTypeFirst) {
   expect_tensor(y, float16, {}, {0});
 }
 
-TEST(CudaProduct, GemmCallsCoverEveryLayout) {
-  expect_multiplies(float32, [](const Products& all) { plan_gemm(all, Host::gemm); });
-}
-
-TEST(CudaProduct, ABatchThatRunsDownwardsTakesOneCallEach) {
-  const Tensor a = reversed(numbers({2, 3, 4, 5}, float32), 1);
-  const Tensor b = numbers({2, 3, 5, 6}, float32);
-  const Tensor y = allocate({2, 3, 4, 6}, float32);
-  plan_gemm(Products(a, b, y), Host::gemm);
-  EXPECT_EQ(values_of(y), values_of(matmul(a, b)));
-}
-
-TEST(CudaProduct, TheGridMultipliesIntegersAndBools) {
-  for (const DType dtype : {dtype_of<bool>(), int8, uint16, int32, int64}) {
-    expect_multiplies(dtype, [&](const Products& all) {
-      visit_exact_type(dtype, [&](auto type) { Host::launch(ProductGrid<decltype(type)>(all)); });
-    });
-  }
-}
-
 template <class Code>
 void expect_keys_order_every_code(DType dtype) {
   std::vector<Code> codes(size_t{1} << 8 * sizeof(Code));
@@ -222,38 +164,59 @@ TEST(SortingOrder, ThreadsShareOneLongRow) {
   }
 }
 
-TEST(CudaSort, ShortRowsLongRowsAndGroupsOfRowsAgreeWithTheCpu) {
-  Host host;
+#if OPFORGE_WITH_CUDA
+using CudaNative = OnGpu;
+
+TEST_F(CudaNative, GemmCallsCoverEveryLayout) {
+  expect_multiplies(
+      float32, [](const Products& all) { multiply_with_cublas(all, kGpu); }, kGpu);
+}
+
+TEST_F(CudaNative, ABatchThatRunsDownwardsTakesOneCallEach) {
+  const Tensor a = numbers({2, 3, 4, 5}, float32);
+  const Tensor b = numbers({2, 3, 5, 6}, float32);
+  const Tensor y = matmul(reversed(to_device(a, kGpu), 1), to_device(b, kGpu));
+  EXPECT_EQ(values_of(y), values_of(matmul(reversed(a, 1), b)));
+}
+
+TEST_F(CudaNative, TheGridMultipliesIntegersAndBools) {
+  for (const DType dtype : {dtype_of<bool>(), int8, uint16, int32, int64}) {
+    expect_multiplies(
+        dtype, [](const Products& all) { multiply_with_grid(all, kGpu); }, kGpu);
+  }
+}
+
+TEST_F(CudaNative, ShortRowsLongRowsAndGroupsOfRowsSortAsOnTheCpu) {
   for (const DType dtype : {int8, float16, float32, float64}) {
-    for (const int64_t length : {int64_t{5}, kLongestCountedOnGpu, kLongestCountedOnGpu + 1}) {
-      for (const int64_t at_once : {int64_t{1}, 4 * length, kMostSortedAtOnce}) {
+    for (const int64_t length : {5, 128, 129}) {  // Up to 128, places are found by counting.
+      for (const int64_t at_once : {int64_t{1}, 4 * length, 6 * length}) {
         for (const bool descending : {false, true}) {
-          const Tensor x = reversed(numbers({2, length, 3}, dtype, 30), 2);
-          const Tensor order = laid_out(numbers(x.shape(), int64), Layout::kPadded);
-          plan_sort({x, order, 1, descending}, host, at_once);
-          ASSERT_EQ(values_of(order), values_of(argsort(x, 1, descending, true))) << text(x);
+          const Tensor x = numbers({2, length, 3}, dtype, 30);
+          const Tensor order = laid_out(allocate(x.shape(), int64, kGpu), Layout::kPadded);
+          sort_on_gpu({reversed(to_device(x, kGpu), 2), order, 1, descending}, kGpu, at_once);
+          ASSERT_EQ(values_of(order), values_of(argsort(reversed(x, 2), 1, descending, true)))
+              << text(x);
         }
       }
     }
   }
 }
 
-TEST(CudaSort, RefusesAnAxisBeyondItsIndices) {
-  const Shape shape = {int64_t{INT_MAX} + 1};
-  const Tensor x = views::broadcast_to(numbers({1}, int64), shape);
-  Host host;
-  EXPECT_THROW(plan_sort({x, x, 0, false}, host), ValueError);
+TEST_F(CudaNative, SortingRefusesAnAxisBeyondItsIndices) {
+  const Tensor x = views::broadcast_to(allocate({1}, int64, kGpu), {int64_t{INT32_MAX} + 1});
+  EXPECT_THROW(sort_on_gpu({x, x, 0, false}, kGpu), ValueError);
 }
 
-TEST(CudaSearch, TheGridAgreesWithTheCpu) {
-  const Tensor sorted = reversed(from_values(Values{NAN, 3, 1, 1, -0.0, -2}, {6}, float32), 0);
+TEST_F(CudaNative, SearchesAgreeWithTheCpu) {
+  const Tensor falling = from_values(Values{NAN, 3, 1, 1, -0.0, -2}, {6}, float32);
   const Tensor values = numbers({3, 201}, float32);
-  for (const bool right : {false, true}) {
-    const Tensor points = allocate(values.shape(), int64);
-    Host::launch(Search<uint32_t>({sorted, values, points, right}));
-    EXPECT_EQ(values_of(points), values_of(searchsorted(sorted, values, right ? "right" : "left")));
+  for (const std::string_view side : {"left", "right"}) {
+    const Tensor points =
+        searchsorted(reversed(to_device(falling, kGpu), 0), to_device(values, kGpu), side);
+    EXPECT_EQ(values_of(points), values_of(searchsorted(reversed(falling, 0), values, side)));
   }
 }
+#endif
 
 }  // namespace
 }  // namespace opforge::native

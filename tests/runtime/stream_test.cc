@@ -44,6 +44,18 @@ TEST(StreamScope, NestsAndBelongsToItsThread) {
   EXPECT_EQ(current(), nullptr);
 }
 
+TEST(TwoGpus, CopyBetweenThemAndKeepTheirCallsApart) {
+  if (cuda_device_count() < 2) GTEST_SKIP() << "fewer than two GPUs";
+  const Device second = Device::cuda(1);
+  const Tensor x = from_values<float>({1, 2}, {2}, float32, kGpu);
+  const Tensor moved = to_device(add(x, x), second);
+  const Tensor reuses_the_source = multiply(x, x);
+  EXPECT_EQ(values_of(reuses_the_source), (Values{1, 4}));
+  EXPECT_EQ(values_of(add(moved, moved)), (Values{4, 8}));
+  EXPECT_EQ(message_of<ValueError>([&] { add(x, moved); }),
+            "add: x1 is on cuda:0, but x2 is on cuda:1");
+}
+
 ON_EACH_DEVICE(Streams);
 
 // Keeps the current stream busy for a while, and leaves 64 in every element.
@@ -52,12 +64,17 @@ void count_up_slowly(const Tensor& x, const Tensor& step) {
   for (int i = 1; i < 64; ++i) add_into(x, x, step);
 }
 
-constexpr int64_t kLong = 1 << 22;
+// Enough elements to keep a GPU busy. The emulator holds back any work, however little.
+int64_t long_count(Device device) {
+  return device.is_cuda() && Gpu::get(0).name().find("emulated") == std::string::npos ? 1 << 22
+                                                                                      : 1 << 10;
+}
 
 TEST_P(Streams, AnEventOrdersTwoStreams) {
+  const int64_t count = long_count(device());
   const Stream producer(device());
   const Stream consumer(device());
-  const Tensor x = allocate({kLong}, float32, device());
+  const Tensor x = allocate({count}, float32, device());
   const Tensor step = tensor({1}, {});
   const Event start(producer);
   {
@@ -67,27 +84,29 @@ TEST_P(Streams, AnEventOrdersTwoStreams) {
   const Event produced(producer);
   consumer.wait(produced);
   const StreamScope scope(consumer);
-  EXPECT_EQ(values_of(sum(x)), Values{64.0 * kLong});
+  EXPECT_EQ(values_of(sum(x)), Values{64.0 * count});
   EXPECT_TRUE(produced.done());
   EXPECT_GT(produced.seconds_since(start), 0);
 }
 
 TEST_P(Streams, MemoryIsNotReusedWhileAnotherStreamWritesToIt) {
+  const int64_t count = long_count(device());
   const Stream home(device());
   const Stream other(device());
   const Tensor step = tensor({1}, {});
   const StreamScope at_home(home);
   for (int round = 0; round < 4; ++round) {
-    Tensor x = allocate({kLong}, float32, device());
+    Tensor x = allocate({count}, float32, device());
     home.synchronize();
     {
       const StreamScope away(other);
       count_up_slowly(x, step);
     }
     x = {};
-    const Tensor next = ones_like(Tensor::shape_only({kLong}, float32, device()));
+    const Tensor next = ones_like(Tensor::shape_only({count}, float32, device()));
+    home.synchronize();  // The other stream's work may well run after this one's.
     other.synchronize();
-    EXPECT_EQ(values_of(sum(next)), Values{kLong});
+    EXPECT_EQ(values_of(sum(next)), Values{1.0 * count});
   }
 }
 

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "opforge/kernels/cuda/launcher.h"
 #include "opforge/opforge.h"
 
 namespace opforge {
@@ -18,6 +17,14 @@ inline void PrintTo(const Ints& values, std::ostream* out) { *out << to_string(v
 // NOLINTEND(readability-identifier-naming)
 
 using Values = std::vector<double>;
+
+inline constexpr Device kGpu = Device::cuda();
+
+class OnGpu : public testing::Test {
+  void SetUp() override {
+    if (cuda_device_count() == 0) GTEST_SKIP() << "no GPU";
+  }
+};
 
 // Runs on the CPU and on CUDA; without a GPU the latter is skipped.
 class OnEachDevice : public testing::TestWithParam<Device> {
@@ -55,13 +62,6 @@ inline std::string device_name(const testing::TestParamInfo<Device>& test) {
 // NOLINTEND(bugprone-macro-parentheses)
 
 inline Values values_of(const Tensor& tensor) { return to_vector<double>(tensor); }
-
-// Stands in for the launch of a barrier-free CUDA kernel: every thread of the grid in turn.
-inline constexpr auto kRunOnHost = [](const auto& grid) {
-  for (int64_t block = 0; block < grid.blocks(); ++block) {
-    for (int thread = 0; thread < cuda::kMapThreads; ++thread) grid.run(block, thread);
-  }
-};
 
 // Exact, and NaN equals NaN.
 inline void expect_tensor(const Tensor& got, DType dtype, const Shape& shape,

@@ -24,7 +24,10 @@ def far(root, succeed, tmp_path_factory):
         patch.setenv("OPFORGE_CUDA", "OFF")
         succeed(sys.executable, "-m", "venv", folder / "env")
         pip = [folder / "env/bin/python", "-m", "pip"]
-        succeed(*pip, "wheel", "--no-deps", "--wheel-dir", folder, root)
+        # With these, a compiler cache finds that it has compiled most sources already.
+        like_ci = [f"OPFORGE_GENERATED_DIR={root / 'generated'}", "OPFORGE_WARNINGS_AS_ERRORS=ON"]
+        settings = (f"--config-settings=cmake.define.{setting}" for setting in like_ci)
+        succeed(*pip, "wheel", *settings, "--no-deps", "--wheel-dir", folder, root)
         succeed(*pip, "install", *folder.glob("*.whl"))
         shutil.copytree(root / "examples/fused", folder / "fused")
         patch.chdir(folder)

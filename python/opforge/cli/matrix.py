@@ -33,6 +33,8 @@ def run_matrix(checked: Checked, catalogue: _core.Catalogue, only: Sequence[str]
                 totals += sum(counts, Counter())
     for backend in filter(skips.get, skips):
         print(f"{backend} was skipped: {skips[backend]}")
+    if not skips["cuda"]:
+        print(f"cuda ran on: {_core.gpu_name(0)}")
     passed, failed, skipped = (totals[verdict] for verdict in ("passed", "FAILED", "skipped"))
     print(f"matrix: {passed} passed, {failed} failed, {skipped} skipped")
     return failed == 0 < passed

@@ -29,7 +29,8 @@ def run_benchmark(
 ) -> None:
     library = catalogue.contents(catalogue.name)
     of.synchronize(device)  # Without that GPU, this is the error.
-    print(f"{device}, {of.instruction_set()}, {of.num_threads()} threads; medians of {_LAPS} laps.")
+    place = f"{device} ({_core.gpu_name(device.index)})" if device.type == "cuda" else device
+    print(f"{place}, {of.instruction_set()}, {of.num_threads()} threads; medians of {_LAPS} laps.")
     width = max(len(f"{lowered.name} gradient") for lowered in checked.ops)
     print(
         f"{'op':{width}}  {'dtype':16}{'elements':>10}{'time, us':>12}{'GB/s':>8}{'of a copy':>11}"

@@ -8,6 +8,10 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
+# First, as the imports below would fail obscurely on an old PyTorch.
+from opforge.torch import _version  # noqa: F401
+
+# isort: split
 import torch
 
 import opforge

@@ -52,16 +52,16 @@ class FirstDerivative:
         for slot in self.unread:  # So that an input of which only the shape is read can be freed.
             kept[slot] = [x.new_empty_strided(x.shape, [0] * x.ndim) for x in kept[slot]]
         ctx.save_for_backward(*flat(kept))
-        ctx.rest = list(map(len, kept)), attrs, [y.shape for items in outputs for y in items]
+        ctx.rest = list(map(len, kept)), attrs, [(y.shape, y.device) for y in flat(outputs)]
         ctx.set_materialize_grads(False)
 
     def gradients(self, ctx: Any, arriving: list[list[Any]], needed: list[list[bool]]) -> Gradients:
         wanted = flat(needed[slot] for slot in self.sources)
         if not any(wanted):
             return {}
-        saved, (kept_counts, attrs, output_shapes) = ctx.saved_tensors, ctx.rest
-        pairs = zip(flat(arriving), output_shapes, strict=True)
-        filled = (_or_zeros(gradient, shape, saved[0].device) for gradient, shape in pairs)
+        saved, (kept_counts, attrs, outputs) = ctx.saved_tensors, ctx.rest
+        pairs = zip(flat(arriving), outputs, strict=True)
+        filled = (_or_zeros(gradient, *output) for gradient, output in pairs)
         inputs = grouped(saved, kept_counts) + grouped(filled, map(len, arriving))
         found = iter(self.backward_op(*_as_arguments(inputs, self.takes_lists), *attrs, wanted))
         return {s: [next(found) if flag else None for flag in needed[s]] for s in self.sources}
@@ -122,7 +122,7 @@ class _Followed(torch.autograd.Function):
     def forward(ctx: Any, function: Any, dtypes: _tensors.DTypes, *tensors: torch.Tensor) -> Any:
         ctx.function, ctx.dtypes = function, dtypes
         ctx.save_for_backward(*tensors)
-        with _tensors.current_stream(tensors[0].device):
+        with _tensors.working_on(_tensors.device_of(tensors)):
             return tuple(map(_tensors.copied, function(*map(dtypes.borrow, tensors))))
 
     @staticmethod

@@ -12,7 +12,6 @@ from opforge.torch import _tensors
 from opforge.torch._shapes import Shaped
 from opforge.torch._signature import Signature
 
-_CPU = torch.device("cpu")
 _SEQUENCES = (list, tuple)
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -65,9 +64,7 @@ class Kernel:
         return [x for x in inputs if x is not None]
 
     def _device(self, tensors: Sequence[torch.Tensor], values: Sequence[Any]) -> torch.device:
-        if tensors:
-            return tensors[0].device
-        return (values[-1] if self._takes_device else None) or _CPU
+        return _tensors.device_of(tensors, values[-1] if self._takes_device else None)
 
     def packed(self, results: Results) -> Any:
         """As the schema returns them."""
@@ -83,11 +80,11 @@ class Kernel:
         self, values: list[Any], device: torch.device, allocate: Callable[[Any, Any], Any]
     ) -> list[list[Any]]:
         values = self.own_attrs(values) if self._converted else values
-        if device == _CPU:
+        if device == _tensors.CPU:
             return _core.call_lent(self.op, values, to_dlpack, allocate)
-        with _tensors.current_stream(device) as stream:
+        with _tensors.working_on(device) as own_device:
             if self._takes_device:
-                values[-1] = stream.device
+                values[-1] = own_device
             return _core.call_lent(self.op, values, to_dlpack, allocate)
 
     def run(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -128,7 +125,7 @@ class Kernel:
 
     def _run_and_copy(self, values: Sequence[Any], device: torch.device) -> Results:
         """PyTorch cannot allocate outputs whose sizes are known only afterwards."""
-        with _tensors.current_stream(device):
+        with _tensors.working_on(device):
             results = _core.call(
                 self.op, self.map_inputs(self.dtypes.borrow, self.own_attrs(values))
             )
@@ -201,8 +198,13 @@ class BackwardKernel(Kernel):
         self.sources = [spec.gradient_of for spec in op.outputs]
         self._read = [slot for slot, spec in enumerate(op.inputs) if not spec.is_shape_only]
 
-    def _new_gradients(self, values: Sequence[Any]) -> Iterator[torch.Tensor | None]:
-        """None for one that is not wanted, and for an absent input."""
+    def _new_gradients(
+        self, values: Sequence[Any], device: torch.device
+    ) -> Iterator[torch.Tensor | None]:
+        """
+        None for one that is not wanted, and for an absent input. That of a CPU scalar is on the
+        call's device too, and autograd moves it.
+        """
         leaders = [x for slot in self._read for x in as_list(values[slot])] if self._is_map else ()
         flags = iter(values[-1])
         for slot in self.sources:
@@ -210,15 +212,15 @@ class BackwardKernel(Kernel):
                 yield None
             for x in as_list(values[slot]):
                 is_wanted = next(flags)
-                yield (
-                    _tensors.new_output(x.shape, x.dtype, x.device, leaders) if is_wanted else None
-                )
+                yield _tensors.new_output(x.shape, x.dtype, device, leaders) if is_wanted else None
 
     def compute(self, values: list[Any], tensors: Sequence[torch.Tensor]) -> Results:
-        gradients = list(self._new_gradients(values))
+        device = _tensors.device_of(tensors)
+        gradients = list(self._new_gradients(values, device))
         pending = iter(gradients)
-        self.call_lent(values[:-1], tensors[0].device, lambda *_: next(pending))
+        self.call_lent(values[:-1], device, lambda *_: next(pending))
         return [[gradient for gradient in gradients if gradient is not None]]
 
     def fake_gradients(self, /, *values: Any) -> list[torch.Tensor]:
-        return [gradient for gradient in self._new_gradients(values) if gradient is not None]
+        gradients = self._new_gradients(values, _tensors.device_of(self.tensors_in(values)))
+        return [gradient for gradient in gradients if gradient is not None]

@@ -1,7 +1,8 @@
 """Tensors, dtypes and streams between PyTorch and opforge."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +10,9 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from opforge import _core, _numpy
-from opforge._core import DType, Stream, Tensor
+from opforge._core import Device, DType, Stream, Tensor
+
+CPU = torch.device("cpu")
 
 
 @functools.cache
@@ -47,12 +50,32 @@ def copied(x: Tensor) -> torch.Tensor:
     return view.clone(memory_format=torch.contiguous_format)
 
 
-def current_stream(device: torch.device) -> Stream:
-    """PyTorch's, for a `with` statement."""
+def device_of(tensors: Sequence[torch.Tensor], asked: torch.device | None = None) -> torch.device:
+    """Where a call runs. A CPU tensor of rank 0 follows the others, so it does not decide."""
+    for x in tensors:
+        if x.ndim > 0 or not x.is_cpu:
+            return x.device
+    return asked or CPU
+
+
+@contextlib.contextmanager
+def working_on(device: torch.device) -> Iterator[Device]:
+    """On a GPU, opforge then uses PyTorch's stream, and its memory: that cache may hold it all."""
     if device.type != "cuda":
-        return _core.current_stream("cpu")
+        yield Device("cpu")
+        return
     stream = torch.cuda.current_stream(device)
-    return Stream.borrow(stream.cuda_stream, str(stream.device))
+    name = str(stream.device)
+    with Stream.borrow(stream.cuda_stream, name), _memory_of(name):
+        yield Device(name)
+
+
+@functools.cache
+def _memory_of(device: str) -> _core.LentMemory:
+    def allocate(size: int) -> object:
+        return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
+
+    return _core.LentMemory(device, allocate)
 
 
 def new_output(

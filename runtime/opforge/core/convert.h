@@ -171,7 +171,7 @@ OPFORGE_INLINE float decode(Bfloat16 value) {
 }
 
 OPFORGE_INLINE Bfloat16 encode_bfloat16(float value) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#if OPFORGE_ON_GPU && __CUDA_ARCH__ >= 800
   uint16_t code;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(code) : "f"(value));
   return {code};
@@ -182,7 +182,7 @@ OPFORGE_INLINE Bfloat16 encode_bfloat16(float value) {
 }
 
 OPFORGE_INLINE float decode(Float16 value) {
-#ifdef __CUDA_ARCH__
+#if OPFORGE_ON_GPU
   float wide;
   asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.code));
   return wide;
@@ -193,7 +193,7 @@ OPFORGE_INLINE float decode(Float16 value) {
 }
 
 OPFORGE_INLINE Float16 encode_float16(float value) {
-#ifdef __CUDA_ARCH__
+#if OPFORGE_ON_GPU
   uint16_t code;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(code) : "f"(value));
   return {code};

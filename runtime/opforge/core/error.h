@@ -15,7 +15,7 @@ class Error : public std::exception {
   const char* what() const noexcept override { return message_.c_str(); }
 
   // Lets helpers throw without knowing which op they serve.
-  void blame(std::string_view op) { message_ = text(op, ": ", message_); }
+  virtual void blame(std::string_view op) { message_ = text(op, ": ", message_); }
 
  private:
   std::string message_;

@@ -7,7 +7,7 @@
 
 namespace opforge {
 
-// An index that was out of range. A GPU leaves one in host memory, for the next synchronization.
+// An index that was out of range. A GPU leaves one in host memory, where the host finds it later.
 struct IndexFault {
   int64_t index;
   int64_t size;

@@ -11,7 +11,15 @@
 // hand it to a processor that cannot run it.
 #define OPFORGE_INLINE OPFORGE_HOST_DEVICE inline __attribute__((always_inline))
 
-#ifdef __CUDA_ARCH__
+// Whether device code may hold PTX and nvcc's pragmas. The tests' emulator compiles it for the
+// host.
+#if defined(__CUDA_ARCH__) && defined(__NVCC__)
+#define OPFORGE_ON_GPU 1
+#else
+#define OPFORGE_ON_GPU 0
+#endif
+
+#if OPFORGE_ON_GPU
 #define OPFORGE_UNROLL _Pragma("unroll")
 #define OPFORGE_NO_UNROLL _Pragma("unroll 1")
 #else

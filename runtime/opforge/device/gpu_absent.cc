@@ -7,7 +7,9 @@ namespace opforge {
 int cuda_device_count() { return 0; }
 
 Gpu& Gpu::get(int index) {
-  fail<DeviceError>(Device::cuda(index), " is not available: opforge was built without CUDA");
+  fail<DeviceError>(Device::cuda(index),
+                    " is not available: opforge was built without CUDA, because ",
+                    OPFORGE_CUDA_OBSTACLE);
 }
 
 }  // namespace opforge

@@ -4,10 +4,8 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
-#include <shared_mutex>
 
 #include "opforge/core/error.h"
-#include "opforge/core/index_fault.h"
 #include "opforge/device/gpu.h"
 
 namespace opforge {
@@ -15,39 +13,76 @@ namespace {
 
 cudaStream_t as_stream(void* handle) { return static_cast<cudaStream_t>(handle); }
 cudaEvent_t as_event(void* handle) { return static_cast<cudaEvent_t>(handle); }
-cudaGraphExec_t as_graph(void* handle) { return static_cast<cudaGraphExec_t>(handle); }
+cudaGraph_t as_graph(void* handle) { return static_cast<cudaGraph_t>(handle); }
+cudaGraphExec_t as_executable(void* handle) { return static_cast<cudaGraphExec_t>(handle); }
 
-// Takes a stream out of capture after an error, and drops what it has captured.
-void abandon_capture(cudaStream_t stream) {
-  cudaGraph_t graph = nullptr;
-  if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
-  cudaGetLastError();
-}
+// The runtime's API cannot say that a thread has no context, nor leave it without one. The driver's
+// can. It is looked up, so that the library loads on a machine that has no driver.
+struct Contexts {
+  template <class Function>
+  static Function find(const char* name) {
+    void* function = nullptr;
+#if CUDART_VERSION >= 12050
+    cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+#else
+    cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
+#endif
+    if (function == nullptr) fail<DeviceError>("the NVIDIA driver lacks ", name);
+    return reinterpret_cast<Function>(function);
+  }
+
+  int (*get_current)(void** context) = find<decltype(get_current)>("cuCtxGetCurrent");
+  int (*set_current)(void* context) = find<decltype(set_current)>("cuCtxSetCurrent");
+};
 
 class CudaGpu final : public Gpu {
  public:
   explicit CudaGpu(int index) : index_(index) {}
 
-  int activate() override {
-    int previous = index_;
-    // Unchecked, as destructors come through here. A failure shows in the call that follows.
-    cudaGetDevice(&previous);
-    if (previous != index_) cudaSetDevice(index_);
-    return previous;
+  std::string name() override {
+    cudaDeviceProp properties = {};
+    check(cudaGetDeviceProperties(&properties, index_));
+    return properties.name;
   }
 
-  void restore(int previous) noexcept override {
-    if (previous != index_) cudaSetDevice(previous);
+  int compute_capability() override {
+    int major = 0;
+    int minor = 0;
+    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index_);
+    cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index_);
+    return 10 * major + minor;
+  }
+
+  // Unchecked, as destructors come through here. A failure shows in the call that follows.
+  HostChoice activate() noexcept override {
+    HostChoice choice;
+    int device = -1;
+    contexts_.get_current(&choice.context);
+    if (choice.context != nullptr) cudaGetDevice(&device);
+    if (device != index_) cudaSetDevice(index_);
+    // A thread without a context is on device 0, so it may keep that one's.
+    choice.restores_context = index_ != (choice.context != nullptr ? device : 0);
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    choice.capture_mode = mode;
+    cudaGetLastError();  // CUB would report an earlier failure as its own.
+    return choice;
+  }
+
+  // cudaSetDevice would make a context on a device that nobody has used: half a gigabyte.
+  void restore(const HostChoice& choice) noexcept override {
+    auto mode = static_cast<cudaStreamCaptureMode>(choice.capture_mode);
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    if (choice.restores_context) contexts_.set_current(choice.context);
   }
 
   void* allocate(size_t bytes, void* stream) override {
     const ActiveGpu active(*this);
     void* data = nullptr;
     cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool(), as_stream(stream));
-    if (status == cudaErrorMemoryAllocation) {
+    if (status == cudaErrorMemoryAllocation && capture_id(stream) == 0) {
       release_cached_memory();
       status = cudaMallocFromPoolAsync(&data, bytes, pool(), as_stream(stream));
-      cudaGetLastError();  // Or the next launch would report this failure as its own.
     }
     if (status == cudaErrorMemoryAllocation) {
       fail<MemoryError>("cannot allocate ", bytes, " bytes on ", Device::cuda(index_));
@@ -64,14 +99,26 @@ class CudaGpu final : public Gpu {
   void release_cached_memory() override {
     if (pool_ == nullptr) return;
     const ActiveGpu active(*this);
-    const std::lock_guard lock(captures_);
-    check(cudaDeviceSynchronize());  // Frees that are still queued do not count yet.
+    synchronize_device();  // Frees that are still queued do not count yet.
     check(cudaMemPoolTrimTo(pool_, 0));
+  }
+
+  void* allocate_mapped(size_t bytes) override {
+    const ActiveGpu active(*this);
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped));
+    return memory;
   }
 
   void copy(void* to, const void* from, size_t bytes, void* stream) override {
     const ActiveGpu active(*this);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, as_stream(stream)));
+  }
+
+  // cudaMemcpyAsync would need peer access to the other GPU's pool.
+  void copy_from_gpu(void* to, const void* from, int source, size_t bytes, void* stream) override {
+    const ActiveGpu active(*this);
+    check(cudaMemcpyPeerAsync(to, index_, from, source, bytes, as_stream(stream)));
   }
 
   void* create_stream() override {
@@ -81,12 +128,19 @@ class CudaGpu final : public Gpu {
     return stream;
   }
 
-  void destroy_stream(void* stream) noexcept override { cudaStreamDestroy(as_stream(stream)); }
+  void destroy_stream(void* stream) noexcept override {
+    const ActiveGpu active(*this);
+    cudaStreamDestroy(as_stream(stream));
+  }
 
   void synchronize_stream(void* stream) override {
     const ActiveGpu active(*this);
     check(cudaStreamSynchronize(as_stream(stream)));
-    throw_index_fault();
+  }
+
+  void synchronize_device() override {
+    const ActiveGpu active(*this);
+    check(cudaDeviceSynchronize());
   }
 
   void order_streams(void* earlier, void* later) noexcept override {
@@ -98,6 +152,18 @@ class CudaGpu final : public Gpu {
     cudaEventDestroy(event);
   }
 
+  uint64_t capture_id(void* stream) noexcept override {
+    const ActiveGpu active(*this);
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    unsigned long long id = 0;
+    const cudaError_t result = cudaStreamGetCaptureInfo(as_stream(stream), &status, &id);
+    if (result == cudaSuccess && status == cudaStreamCaptureStatusActive) return id + 1;
+    // The default stream is unusable while a stream that synchronizes with it is captured.
+    const bool is_unusable =
+        result == cudaErrorStreamCaptureImplicit || status == cudaStreamCaptureStatusInvalidated;
+    return is_unusable ? UINT64_MAX : 0;
+  }
+
   void* create_event() override {
     const ActiveGpu active(*this);
     cudaEvent_t event = nullptr;
@@ -105,7 +171,10 @@ class CudaGpu final : public Gpu {
     return event;
   }
 
-  void destroy_event(void* event) noexcept override { cudaEventDestroy(as_event(event)); }
+  void destroy_event(void* event) noexcept override {
+    const ActiveGpu active(*this);
+    cudaEventDestroy(as_event(event));
+  }
 
   void record_event(void* event, void* stream) override {
     const ActiveGpu active(*this);
@@ -118,81 +187,66 @@ class CudaGpu final : public Gpu {
   }
 
   void synchronize_event(void* event) override {
+    const ActiveGpu active(*this);
     check(cudaEventSynchronize(as_event(event)));
-    throw_index_fault();
   }
 
   bool event_done(void* event) override {
+    const ActiveGpu active(*this);
     const cudaError_t status = cudaEventQuery(as_event(event));
     if (status != cudaErrorNotReady) check(status);
     return status == cudaSuccess;
   }
 
   double seconds_between(void* start, void* end) override {
+    const ActiveGpu active(*this);
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, as_event(start), as_event(end)));
     return milliseconds / 1e3;
   }
 
-  bool is_capturing(void* stream) override {
+  void* create_graph() override {
     const ActiveGpu active(*this);
-    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    check(cudaStreamIsCapturing(as_stream(stream), &status));
-    return status != cudaStreamCaptureStatusNone;
+    cudaGraph_t graph = nullptr;
+    check(cudaGraphCreate(&graph, 0));
+    return graph;
   }
 
-  // In the thread-local mode, other threads may go on allocating and waiting for their streams.
-  void* capture(void* stream, FunctionRef<void()> queue_work) override {
+  void destroy_graph(void* graph) noexcept override {
     const ActiveGpu active(*this);
-    const std::shared_lock lock(captures_);
-    check(cudaStreamBeginCapture(as_stream(stream), cudaStreamCaptureModeThreadLocal));
-    try {
-      queue_work();
-    } catch (...) {
-      abandon_capture(as_stream(stream));
-      throw;
-    }
-    cudaGraph_t graph = nullptr;
-    check(cudaStreamEndCapture(as_stream(stream), &graph));
+    cudaGraphDestroy(as_graph(graph));
+  }
+
+  void* instantiate(void* graph) override {
+    const ActiveGpu active(*this);
     cudaGraphExec_t executable = nullptr;
-    const cudaError_t status = cudaGraphInstantiateWithFlags(&executable, graph, 0);
-    cudaGraphDestroy(graph);
-    check(status);
+    check(cudaGraphInstantiateWithFlags(&executable, as_graph(graph), 0));
     return executable;
   }
 
-  void launch_graph(void* graph, void* stream) override {
+  void launch(void* executable, void* stream) override {
     const ActiveGpu active(*this);
-    check(cudaGraphLaunch(as_graph(graph), as_stream(stream)));
+    check(cudaGraphLaunch(as_executable(executable), as_stream(stream)));
   }
 
-  void destroy_graph(void* graph) noexcept override { cudaGraphExecDestroy(as_graph(graph)); }
-
-  // Pinned host memory, which with unified addressing has the same address on the device.
-  IndexFault* index_fault() override {
-    std::call_once(fault_created_, [this] {
-      const ActiveGpu active(*this);
-      void* memory = nullptr;
-      check(cudaHostAlloc(&memory, sizeof(IndexFault), cudaHostAllocMapped));
-      fault_ = new (memory) IndexFault{};
-    });
-    return fault_;
+  void destroy_executable(void* executable) noexcept override {
+    const ActiveGpu active(*this);
+    cudaGraphExecDestroy(as_executable(executable));
   }
 
   void check(int status) override {
     if (status == cudaSuccess) return;
-    cudaGetLastError();
-    fail<DeviceError>(Device::cuda(index_),
-                      " failed: ", cudaGetErrorString(static_cast<cudaError_t>(status)));
+    const char* reason = cudaGetErrorString(static_cast<cudaError_t>(status));
+    if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion) {
+      const int capability = compute_capability();
+      fail<DeviceError>("this build has no kernels for ", Device::cuda(index_), " (", reason,
+                        "). Build again with the variable CUDAARCHS=", capability,
+                        ", or the CMake option -DCMAKE_CUDA_ARCHITECTURES=", capability);
+    }
+    fail<DeviceError>(Device::cuda(index_), " failed: ", reason);
   }
 
  private:
-  void throw_index_fault() {
-    IndexFault* fault = fault_;
-    const char* op = fault != nullptr ? std::atomic_ref(fault->op).exchange(nullptr) : nullptr;
-    if (op != nullptr) fail<IndexError>(op, ": ", *fault);
-  }
-
   // A pool of our own, because the default one belongs to the host program. It keeps what is
   // freed: giving memory back at each synchronization costs hundreds of microseconds.
   cudaMemPool_t pool() {
@@ -210,11 +264,9 @@ class CudaGpu final : public Gpu {
   }
 
   int index_;
+  Contexts contexts_;
   std::once_flag pool_created_;
   std::atomic<cudaMemPool_t> pool_ = nullptr;
-  std::once_flag fault_created_;
-  std::atomic<IndexFault*> fault_ = nullptr;
-  std::shared_mutex captures_;  // Waiting for the whole device is an error during any capture.
 };
 
 struct Driver {

@@ -2,11 +2,10 @@
 
 #include <atomic>
 #include <exception>
-#include <mutex>
-#include <vector>
 
 #include "opforge/device/cpu_cache.h"
 #include "opforge/device/gpu.h"
+#include "opforge/device/gpu_storage.h"
 #include "opforge/device/stream.h"
 
 namespace opforge {
@@ -28,43 +27,23 @@ class BuiltInAllocator final : public Allocator {
 std::atomic<Allocator*> lent_allocators[2];
 thread_local const AllocatorScope* innermost_scope = nullptr;
 
-class OwnedStorage final : public Storage {
+class CpuStorage final : public Storage {
  public:
-  OwnedStorage(size_t bytes, Device device)
-      : allocator_(current_allocator(device)), home_(Stream::current(device)), bytes_(bytes) {
-    if (device.is_cuda()) Gpu::get(device.index);  // An empty tensor needs its device too.
-    if (bytes > 0) data_ = allocator_.allocate(bytes, home_);
+  explicit CpuStorage(size_t bytes) : allocator_(current_allocator(Device::cpu())), bytes_(bytes) {
+    if (bytes > 0) data_ = allocator_.allocate(bytes, Stream::current(Device::cpu()));
   }
 
-  // The memory is reused in the order of its home stream, which must wait for all other users.
-  ~OwnedStorage() override {
-    if (data_ == nullptr) return;
-    for (const Stream& user : other_users_) {
-      Gpu::get(home_.device().index).order_streams(user.handle(), home_.handle());
-    }
-    allocator_.release(data_, bytes_, home_);
+  ~CpuStorage() override {
+    if (data_ != nullptr) allocator_.release(data_, bytes_, Stream::current(Device::cpu()));
   }
 
   bool is_borrowed() const override { return false; }
-
-  void record_use() override {
-    Stream user = Stream::current(home_.device());
-    if (user == home_) return;
-    const std::lock_guard lock(mutex_);
-    if (std::find(other_users_.begin(), other_users_.end(), user) == other_users_.end()) {
-      other_users_.push_back(std::move(user));
-    }
-  }
-
   void* data() const { return data_; }
 
  private:
   Allocator& allocator_;
-  Stream home_;
   size_t bytes_;
   void* data_ = nullptr;
-  std::mutex mutex_;
-  std::vector<Stream> other_users_;
 };
 
 // Holds a few elements itself, which saves a tiny op one of its two allocations.
@@ -113,7 +92,9 @@ void set_allocator(DeviceType type, Allocator* allocator) {
 
 void release_cached_memory(Device device) {
   if (!device.is_cuda()) return cpu_cache::clear();
-  Gpu::get(device.index).release_cached_memory();
+  Gpu& gpu = Gpu::get(device.index);
+  if constexpr (OPFORGE_WITH_CUDA) retry_releases();
+  gpu.release_cached_memory();
 }
 
 Tensor allocate(const Shape& shape, DType dtype, Device device) {
@@ -125,7 +106,11 @@ Tensor allocate(const Shape& shape, DType dtype, Device device) {
     void* data = storage->bytes;
     return {std::move(storage), data, dtype, shape, contiguous_strides(shape), device};
   }
-  auto storage = make_storage<OwnedStorage>(bytes, device);
+  if (device.is_cuda()) {
+    Gpu::get(device.index);  // An empty tensor needs its device too.
+    if constexpr (OPFORGE_WITH_CUDA) return allocate_on_gpu(shape, dtype, device, bytes);
+  }
+  auto storage = make_storage<CpuStorage>(bytes);
   void* data = storage->data();
   return {std::move(storage), data, dtype, shape, contiguous_strides(shape), device};
 }

@@ -24,6 +24,24 @@ class Allocator {
 // allocator that it came from, which must outlive it.
 void set_allocator(DeviceType type, Allocator* allocator);
 
+// Where the calling thread's tensors on `device` come from now.
+Allocator& current_allocator(Device device);
+
+// Makes that `allocator`, until the end of the scope. It must outlive the tensors.
+class AllocatorScope {
+ public:
+  AllocatorScope(Device device, Allocator& allocator);
+  AllocatorScope(const AllocatorScope&) = delete;
+  AllocatorScope& operator=(const AllocatorScope&) = delete;
+  ~AllocatorScope();
+
+ private:
+  friend Allocator& current_allocator(Device device);
+  Device device_;
+  Allocator& allocator_;
+  const AllocatorScope* outer_;
+};
+
 // Gives the memory that the built-in allocator keeps for `device` back to the system.
 void release_cached_memory(Device device);
 

@@ -2,16 +2,24 @@
 
 #include "opforge/core/error.h"
 #include "opforge/device/gpu.h"
+#include "opforge/device/gpu_storage.h"
+#include "opforge/device/index_faults.h"
+#include "opforge/device/queue.h"
 
 namespace opforge {
 namespace {
 
 thread_local const StreamScope* innermost_scope = nullptr;
-thread_local uint64_t waits = 0;
+
+// The host may now learn of a bad index, and give back memory that waited for the work.
+void after_wait([[maybe_unused]] Device device) {
+  if constexpr (OPFORGE_WITH_CUDA) {
+    retry_releases();
+    throw_index_fault(device);
+  }
+}
 
 }  // namespace
-
-uint64_t stream_waits() { return waits; }
 
 Stream::Stream(Device device) : device_(device) {
   if (!device.is_cuda()) return;
@@ -34,8 +42,10 @@ Stream Stream::current(Device device) {
 }
 
 void Stream::synchronize() const {
-  ++waits;
-  if (device_.is_cuda()) Gpu::get(device_.index).synchronize_stream(handle());
+  if (!device_.is_cuda()) return;
+  if constexpr (OPFORGE_WITH_CUDA) note_direct_use();
+  Gpu::get(device_.index).synchronize_stream(handle());
+  after_wait(device_);
 }
 
 void Stream::wait(const Event& event) const {
@@ -63,7 +73,9 @@ bool Event::done() const {
 }
 
 void Event::synchronize() const {
-  if (device_.is_cuda()) Gpu::get(device_.index).synchronize_event(handle_.get());
+  if (!device_.is_cuda()) return;
+  Gpu::get(device_.index).synchronize_event(handle_.get());
+  after_wait(device_);
 }
 
 double Event::seconds_since(const Event& start) const {

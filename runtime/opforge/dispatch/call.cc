@@ -3,9 +3,11 @@
 #include <functional>
 
 #include "opforge/core/overlap.h"
+#include "opforge/device/index_faults.h"
 #include "opforge/device/long_work.h"
 #include "opforge/device/memory.h"
 #include "opforge/dispatch/arguments.h"
+#include "opforge/dispatch/host_scalars.h"
 #include "opforge/dispatch/move_plan.h"
 #include "opforge/dispatch/outputs.h"
 #include "opforge/dispatch/recorder.h"
@@ -165,6 +167,7 @@ __attribute__((noinline)) void run_any(Call& call, std::span<const Output> outpu
   for (const Input& input : call.inputs) record_use(input);
   {
     const LongWork long_work(elements_touched(call));
+    const CalledOp called(call.op.name, call.device);
     call.op.run(call);
   }
   if (call.op.data_dependent) {
@@ -199,6 +202,7 @@ __attribute__((noinline)) void run_inlined(const Op& op, std::span<const Input> 
   blaming(op, [&] {
     check_requests(op, outputs);
     bind_arguments(checked, /*needs_data=*/false);
+    const CalledOp called(op.name, checked.device);
     Results results = op.inlined(checked);
     for (size_t k = 0; k < outputs.size(); ++k) outputs[k].take(results[k]);
   });
@@ -219,6 +223,11 @@ int64_t elements_touched(const Call& call) {
 
 void call(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs,
           std::span<const Output> outputs) {
+  if constexpr (OPFORGE_WITH_CUDA) {
+    if (const std::optional<Device> gpu = gpu_for_host_scalars(op, inputs, attrs)) {
+      return call(op, as_inputs(send_host_scalars(op, inputs, *gpu)), attrs, outputs);
+    }
+  }
   if (op.inlined != nullptr &&
       std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Output::is_fresh))) {
     return run_inlined(op, inputs, attrs, outputs);
@@ -258,6 +267,11 @@ Tensor apply(const Op& op, std::initializer_list<Tensor> inputs,
 }
 
 Results infer(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs) {
+  if constexpr (OPFORGE_WITH_CUDA) {
+    if (const std::optional<Device> gpu = gpu_for_host_scalars(op, inputs, attrs)) {
+      return infer(op, as_inputs(describe_host_scalars(op, inputs, *gpu)), attrs);
+    }
+  }
   Call checked(op, inputs, attrs);
   Results results;
   blaming(op, [&] {

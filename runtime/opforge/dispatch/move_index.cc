@@ -10,9 +10,8 @@ namespace {
 // An index tensor, and the axis of the table that it picks along.
 class Picks {
  public:
-  Picks(const Call& call, const Plan& table, rule::Int axis, const Plan& index)
-      : op_(call.op.name),
-        index_(index),
+  Picks(const Plan& table, rule::Int axis, const Plan& index)
+      : index_(index),
         axis_(normalize_axis(known(axis), table.shape().size())),
         size_(table.shape()[axis_]) {
     const Tensor& spec = index.node().spec();
@@ -28,13 +27,10 @@ class Picks {
   int axis() const { return axis_; }
   int64_t count() const { return index_.shape()[axis_]; }
   Tensor unchecked() const { return index_.node().operand(); }
-  Tensor checked(const Tensor& indices) const {
-    return kernels::checked_indices(indices, size_, op_);
-  }
+  Tensor checked(const Tensor& indices) const { return kernels::checked_indices(indices, size_); }
   Tensor checked() const { return checked(unchecked()); }
 
  private:
-  const char* op_;
   Plan index_;
   int axis_;
   int64_t size_;
@@ -170,20 +166,20 @@ class ScatterNode final : public Node {
 
 }  // namespace
 
-Plan gather(const Call& call, const Plan& x, rule::Int axis, const Plan& index) {
-  Picks picks(call, x, axis, index);
+Plan gather(const Plan& x, rule::Int axis, const Plan& index) {
+  Picks picks(x, axis, index);
   const Shape others =
       rule::broadcast(rule::removed(x.shape(), axis), rule::removed(index.shape(), axis));
   const Plan table = broadcast_to(x, rule::inserted(others, picks.axis(), x.shape()[picks.axis()]));
   return Plan(std::make_shared<GatherNode>(table, std::move(picks)));
 }
 
-Plan scatter(const Call& call, const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
+Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
              std::string_view combine) {
   if (combine != "replace" && combine != "add") {
     fail<ValueError>("a scatter's combine is '", combine, "'; it must be replace or add");
   }
-  Picks picks(call, x, axis, index);
+  Picks picks(x, axis, index);
   const Shape elements = rule::replaced(x.shape(), axis, picks.count());
   if (!broadcasts_to(index.shape(), elements)) {
     fail<ValueError>("the indices, ", index.shape(), ", do not suit the shape ", x.shape(),

@@ -67,7 +67,7 @@ Tensor zero_totals(const Shape& shape, const Tensor& gradient) {
 }
 
 Scope::Scope(const Call& call, size_t inputs, std::span<const Input> outputs)
-    : call_(call), inputs_(inputs), expected_(outputs) {
+    : inputs_(inputs), expected_(outputs) {
   for (size_t i = 0; i < inputs; ++i) {
     for (const Tensor& tensor : call.inputs[i]) {
       inputs_[i].emplace_back(

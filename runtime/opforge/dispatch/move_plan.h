@@ -36,8 +36,8 @@ Plan unfold(const Plan& x, rule::Int axis, rule::Int size, rule::Int step);
 Plan copy(const Plan& x);
 Plan join(const Plans& xs, rule::Int axis);
 // `call` names the op in an IndexError.
-Plan gather(const Call& call, const Plan& x, rule::Int axis, const Plan& index);
-Plan scatter(const Call& call, const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
+Plan gather(const Plan& x, rule::Int axis, const Plan& index);
+Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
              std::string_view combine);
 
 // A body's inputs and outputs.
@@ -56,13 +56,6 @@ class Scope {
               Scalar fill) const {
     return plan::window(x, start, size, outside, is_linear_ ? 0 : fill);
   }
-  Plan gather(const Plan& x, rule::Int axis, const Plan& index) const {
-    return plan::gather(call_, x, axis, index);
-  }
-  Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
-               std::string_view combine) const {
-    return plan::scatter(call_, x, axis, index, values, combine);
-  }
   void drop_constants() { is_linear_ = true; }
 
   // In the order of the op's outputs.
@@ -71,7 +64,6 @@ class Scope {
   const std::vector<Plans>& results() const { return results_; }
 
  private:
-  const Call& call_;
   std::vector<Plans> inputs_;
   std::span<const Input> expected_;
   std::vector<Plans> results_;

@@ -1,5 +1,6 @@
 #include "opforge/dispatch/operands.h"
 
+#include "opforge/dispatch/host_scalars.h"
 #include "opforge/dispatch/transfer.h"
 
 namespace opforge {
@@ -43,11 +44,16 @@ DType Operands::dtype_for(const Number& number) const {
   return dtype_alone(number.value, op_.types[own]);
 }
 
+// A CPU tensor of rank 0 goes where the others are, so it does not decide.
+Device Operands::device_of_numbers() const {
+  for (const Input& input : inputs_) {
+    if (!input.empty() && input[0].defined() && !is_host_scalar(input[0])) return input[0].device();
+  }
+  return device_;
+}
+
 void Operands::make_tensors(Excess excess) {
-  const auto* first = std::find_if(inputs_.begin(), inputs_.end(), [](const Input& input) {
-    return !input.empty() && input[0].defined();
-  });
-  const Device device = first != inputs_.end() ? first->front().device() : device_;
+  const Device device = device_of_numbers();
   for (Number& number : numbers_) {
     DType dtype = dtype_for(number);
     if (!in_range(number.value, dtype)) {

@@ -38,6 +38,7 @@ class Operands {
   };
 
   void make_tensors(Excess excess);
+  Device device_of_numbers() const;
   DType dtype_for(const Number& number) const;
 
   const Op& op_;

@@ -2,9 +2,8 @@
 
 #include "opforge/core/error.h"
 #include "opforge/core/overlap.h"
-#include "opforge/device/gpu.h"
 #include "opforge/device/long_work.h"
-#include "opforge/device/stream.h"
+#include "opforge/device/queue.h"
 #include "opforge/dispatch/arguments.h"
 #include "opforge/dispatch/bodies.h"
 #include "opforge/dispatch/outputs.h"
@@ -14,14 +13,17 @@ namespace opforge {
 namespace {
 
 // Both are contiguous, of one size and dtype, and on different devices.
-void send(const Tensor& to, const Tensor& from) {
-  const Stream stream = Stream::current(to.device().is_cuda() ? to.device() : from.device());
-  const bool between_gpus = to.device().is_cuda() && from.device().is_cuda();
-  if (between_gpus) stream.wait(Event(Stream::current(from.device())));
-  Gpu::get(stream.device().index).copy(to.data(), from.data(), to.nbytes(), stream.handle());
-  if (between_gpus) {
-    Stream::current(from.device()).wait(Event(stream));  // The source must not be reused too soon.
+[[maybe_unused]] void send(const Tensor& to, const Tensor& from) {
+  const Queue queue(to.device().is_cuda() ? to.device() : from.device());
+  const Stream stream = Stream::current(queue.device());
+  if (to.device().is_cuda() && from.device().is_cuda()) {
+    const Stream source = Stream::current(from.device());
+    stream.wait(Event(source));
+    queue.gpu().copy_from_gpu(to.data(), from.data(), from.device().index, to.nbytes(),
+                              queue.stream());
+    source.wait(Event(stream));  // The source must not be reused too soon.
   } else {
+    queue.gpu().copy(to.data(), from.data(), to.nbytes(), queue.stream());
     stream.synchronize();  // Nothing else keeps host memory valid while the copy runs.
   }
 }
@@ -36,15 +38,38 @@ void copy_unchecked(const Tensor& to, const Tensor& from) {
   const auto dense = [&] { return kernels::dense_copy(from, from.dtype()); };
   if (to.device() == from.device())
     return kernels::copy(to, may_overlap(to, from) ? dense() : from);
-  const bool alike = to.is_contiguous() && to.dtype() == from.dtype() && to.size() == from.size();
-  const Tensor landing = alike ? to : allocate(from.shape(), from.dtype(), to.device());
-  send(landing, from.is_contiguous() ? from : dense());
-  if (!alike) kernels::copy(to, landing);
+  if constexpr (OPFORGE_WITH_CUDA) {
+    const bool alike = to.is_contiguous() && to.dtype() == from.dtype() && to.size() == from.size();
+    const Tensor landing = alike ? to : allocate(from.shape(), from.dtype(), to.device());
+    send(landing, from.is_contiguous() ? from : dense());
+    if (!alike) kernels::copy(to, landing);
+    // A copy from the host has finished when it returns, with its conversion.
+    if (!alike && !from.device().is_cuda()) synchronize(to.device());
+  } else {
+    Gpu::get(0);  // It says that there is none.
+  }
+}
+
+void run_clone(const Call& call) {
+  body::give_memory(call.output(0));
+  if constexpr (OPFORGE_WITH_CUDA) {
+    // The element travels as a kernel's argument, so nothing waits for the GPU.
+    if (call.attr<Scalar>(1).as<bool>()) {
+      return kernels::fill(call.output(0), load_scalar(call.input(0).data(), call.types[0]));
+    }
+  }
+  copy_unchecked(call.output(0), call.input(0));
+}
+
+Tensor call_clone(const Tensor& x, Device device, bool by_value) {
+  return apply(kClone, {x},
+               {Ints{static_cast<int64_t>(device.type), device.index}, Scalar(by_value)});
 }
 
 constexpr TensorSpec kCloneInputs[] = {{"x", 0, false, false, -1}};
 constexpr TensorSpec kCloneOutputs[] = {{"y", 0, false, false, -1}};
-constexpr AttrSpec kCloneAttrs[] = {{"device", AttrType::kInts, false, {}}};
+constexpr AttrSpec kCloneAttrs[] = {{"device", AttrType::kInts, false, {}},
+                                    {"by_value", AttrType::kBool, false, {}}};
 constexpr TypeVariable kCloneTypes[] = {{"T", ~0U, {}, 0, "any dtype", nullptr}};
 
 }  // namespace
@@ -60,11 +85,7 @@ constinit const Op kClone = {
     .types = kCloneTypes,
     .rule = [](const Call& call,
                OutputShapes& shapes) { rule::add_output(shapes, call.input(0).shape()); },
-    .run =
-        [](const Call& call) {
-          body::give_memory(call.output(0));
-          copy_unchecked(call.output(0), call.input(0));
-        },
+    .run = run_clone,
     .backward = nullptr,  // The tape clones the gradient back.
     .output_device =
         [](const Call& call) {
@@ -97,9 +118,9 @@ void copy_into(const Tensor& to, const Tensor& from) {
   copy_unchecked(to, from);
 }
 
-Tensor clone(const Tensor& x, Device device) {
-  return apply(kClone, {x}, {Ints{static_cast<int64_t>(device.type), device.index}});
-}
+Tensor clone(const Tensor& x, Device device) { return call_clone(x, device, /*by_value=*/false); }
+
+Tensor send_scalar(const Tensor& x, Device gpu) { return call_clone(x, gpu, /*by_value=*/true); }
 
 Tensor to_device(const Tensor& x, Device device) {
   return x.device() == device ? x : clone(x, device);

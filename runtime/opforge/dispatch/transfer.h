@@ -24,7 +24,10 @@ Tensor to_contiguous(const Tensor& x);
 // A copy in new, contiguous memory. Like the two above, it has a gradient and can be traced.
 Tensor clone(const Tensor& x, Device device);
 
-// The op behind `clone`. Its attribute is the device's type and index.
+// The same for a CPU tensor of rank 0. It reads the element now, and does not wait for the GPU.
+Tensor send_scalar(const Tensor& x, Device gpu);
+
+// The op behind both. Its attributes are the device's type and index, and which of them it is.
 extern const Op kClone;
 
 // A read-only tensor of rank 0. On CUDA it does not wait for the device.

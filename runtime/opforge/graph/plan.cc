@@ -1,7 +1,9 @@
 #include "opforge/graph/plan.h"
 
+#include "opforge/device/index_faults.h"
 #include "opforge/device/long_work.h"
 #include "opforge/device/memory.h"
+#include "opforge/device/queue.h"
 #include "opforge/dispatch/arguments.h"
 #include "opforge/dispatch/outputs.h"
 #include "opforge/graph/interpreter.h"
@@ -39,7 +41,7 @@ Plan::Plan(const Recording& recording, Layout layout)
       ++fusion;
     }
   }
-  capture_ = Capture::of(layout_, steps_.size());
+  if constexpr (OPFORGE_WITH_CUDA) gpu_graphs_ = GpuGraphs::of(layout_, steps_.size());
 }
 
 void Plan::add_operand(Tensor& tensor, int value) {
@@ -73,6 +75,7 @@ void Plan::add_step(const Node& node) {
     step.output_lists.emplace_back(step.outputs[k]);
   }
   step.call.outputs = step.output_lists;
+  step.uses_host = !step.call.device.is_cuda();
   elements_ += elements_touched(step.call);
 }
 
@@ -112,7 +115,7 @@ std::vector<Tensor> Plan::run(std::span<const Tensor> arguments) {
     tensor->set_data(addresses_[place.block] + place.offset);
   {
     const LongWork long_work(elements_);
-    capture_ ? capture_->run(addresses_, [this] { run_steps(); }) : run_steps();
+    run_steps();
   }
   std::vector<Tensor> results;
   results.reserve(recording_.results.size());
@@ -121,6 +124,14 @@ std::vector<Tensor> Plan::run(std::span<const Tensor> arguments) {
 }
 
 void Plan::run_steps() {
+  if constexpr (OPFORGE_WITH_CUDA) {
+    if (gpu_graphs_) {
+      return gpu_graphs_->run(addresses_, [this](size_t index) {
+        if (steps_[index].uses_host) note_direct_use();
+        run(steps_[index]);
+      });
+    }
+  }
   for (auto step = steps_.begin(); step != steps_.end(); ++step) {
     if (step->opens == nullptr) {
       run(*step);
@@ -136,6 +147,7 @@ void Plan::run_steps() {
 void Plan::run(Step& step) {
   const Op& op = *step.node.op;
   for (Tensor* view : step.views) *view = view->without_data();
+  const CalledOp called(op.name, step.call.device);
   if (!step.node.writes) return blaming(op, [&] { op.run(step.call); });
   // Whether its outputs overlap its inputs can change from replay to replay, so it is a whole call.
   SmallVector<Output, 4> outputs;

@@ -5,7 +5,7 @@
 
 #include <deque>
 
-#include "opforge/graph/capture.h"
+#include "opforge/graph/gpu_graphs.h"
 #include "opforge/graph/layout.h"
 
 namespace opforge::graphs {
@@ -35,6 +35,7 @@ class Plan {
     Call call;
     const Fusion* opens = nullptr;
     bool closes_fusion = false;
+    bool uses_host = false;  // Its inputs are on the CPU, so no CUDA graph can hold it.
   };
 
   // A tensor of a step, whose address differs from replay to replay.
@@ -53,7 +54,7 @@ class Plan {
 
   const Recording& recording_;
   Layout layout_;
-  std::unique_ptr<Capture> capture_;  // Before the steps, which it must outlive.
+  std::shared_ptr<GpuGraphs> gpu_graphs_;  // Before the steps, which it must outlive.
   std::deque<Step> steps_;
   std::vector<Operand> operands_;
   std::vector<char*> addresses_;  // By block.

@@ -60,8 +60,8 @@ void join(const Tensor& out, std::span<const Tensor> inputs, int axis);
 // elements, and so does the table on its other axes.
 
 // For gather and scatter, from any integers: a negative one counts from the end. One that is out of
-// range is an IndexError of `op`, on CUDA at the next synchronization. It may give `indices` back.
-Tensor checked_indices(const Tensor& indices, int64_t size, const char* op);
+// range is an IndexError, on CUDA at the next synchronization. It may give `indices` back.
+Tensor checked_indices(const Tensor& indices, int64_t size);
 
 // An index outside the table gives 0. `out` has the table's dtype.
 void gather(const Tensor& out, const Tensor& table, int axis, const Tensor& index);

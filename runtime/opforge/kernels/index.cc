@@ -38,10 +38,10 @@ bool needs_no_copy(const Tensor& indices, int64_t size) {
              size);
 }
 
-Tensor checked_copy(const Tensor& indices, int64_t size, const char* op) {
+Tensor checked_copy(const Tensor& indices, int64_t size) {
   Tensor result = kernels::dense_copy(indices, dtype_of<int64_t>());
   const CheckJob job = {static_cast<int64_t*>(result.data()), result.size(), size,
-                        indices.dtype().kind() == Kind::kInt, op};
+                        indices.dtype().kind() == Kind::kInt};
   if (job.count > 0) run_on(result.device(), job);
   return result;
 }
@@ -82,11 +82,11 @@ IndexJob index_job(IndexJob::Action action, const Tensor& table, int axis, const
 
 namespace kernels {
 
-Tensor checked_indices(const Tensor& indices, int64_t size, const char* op) {
-  if (indices.device().is_cuda()) return checked_copy(indices, size, op);
+Tensor checked_indices(const Tensor& indices, int64_t size) {
+  if (indices.device().is_cuda()) return checked_copy(indices, size);
   const Tensor distinct = without_repeats(indices);
   if (needs_no_copy(distinct, size)) return indices;
-  return views::broadcast_to(checked_copy(distinct, size, op), indices.shape());
+  return views::broadcast_to(checked_copy(distinct, size), indices.shape());
 }
 
 void gather(const Tensor& out, const Tensor& table, int axis, const Tensor& index) {

@@ -77,7 +77,6 @@ struct CheckJob {
   int64_t count;
   int64_t size;
   bool is_signed;
-  const char* op;
 
   // Negative if it is out of range.
   OPFORGE_INLINE int64_t resolved(int64_t index) const {

@@ -306,7 +306,7 @@ void run(const CheckJob& job) {
   if (all_blocks(indices, resolve)) return;
   const auto is_outside = [&](int64_t index) { return job.resolved(index) < 0; };
   const int64_t first = *std::find_if(indices.begin(), indices.end(), is_outside);
-  throw IndexError(to_string(IndexFault{first, job.size, job.is_signed, job.op}));
+  throw IndexError(to_string(IndexFault{first, job.size, job.is_signed, nullptr}));
 }
 
 void run(const IndexJob& job) { run_below(job, Bounds::kNoLimit); }

@@ -1,6 +1,7 @@
 // Launches a barrier-free kernel: any object with blocks() and run(block, thread).
 #pragma once
 
+#include "opforge/kernels/cuda/launch.cuh"
 #include "opforge/kernels/cuda/launcher.h"
 
 namespace opforge::cuda {
@@ -13,10 +14,8 @@ __global__ void __launch_bounds__(kMapThreads, 1) run_grid(const __grid_constant
 }
 
 template <class Grid>
-int launch_grid(const Grid& grid, void* stream) {
-  const auto blocks = static_cast<unsigned>(grid.blocks());
-  run_grid<<<blocks, kMapThreads, 0, static_cast<cudaStream_t>(stream)>>>(grid);
-  return cudaGetLastError();
+int launch_grid(const Grid& grid, LaunchTarget target) {
+  return launch_kernel(run_grid<Grid>, blocks_of(grid.blocks()), kMapThreads, target, grid);
 }
 
 }  // namespace opforge::cuda

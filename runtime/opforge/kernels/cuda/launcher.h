@@ -1,6 +1,7 @@
 // The plans that the host makes for map and reduce kernels, and the table rows that launch them.
 #pragma once
 
+#include "opforge/device/launch_target.h"
 #include "opforge/kernels/combiner.h"
 #include "opforge/kernels/cuda/operand.h"
 #include "opforge/kernels/functor.h"
@@ -17,7 +18,7 @@ struct Launcher {
   Path path;
   const Repr* storage;  // Of a direct kernel's operands.
   // Returns a cudaError_t. `plan` is a MapPlan or a ReducePlan.
-  int (*launch)(const void* plan, const Constants& constants, void* stream);
+  int (*launch)(const void* plan, const Constants& constants, LaunchTarget target);
 };
 
 template <class... T>

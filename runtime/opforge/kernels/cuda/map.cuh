@@ -7,8 +7,8 @@
 namespace opforge::cuda {
 
 template <class Grid>
-int launch_map(const void* plan, const Constants& constants, void* stream) {
-  return launch_grid(Grid(*static_cast<const MapPlan*>(plan), constants), stream);
+int launch_map(const void* plan, const Constants& constants, LaunchTarget target) {
+  return launch_grid(Grid(*static_cast<const MapPlan*>(plan), constants), target);
 }
 
 template <class F>

@@ -1,4 +1,4 @@
-// What one thread of a map kernel does. It is plain C++, so tests run whole grids on the CPU.
+// What one thread of a map kernel does.
 #pragma once
 
 #include <utility>

@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(kMapThreads)
     interleave(W* out, int32_t rows, const Divisor packs,
                const __grid_constant__ Joined<W> source) {
   constexpr int V = kPackBytes / sizeof(W);
-  __shared__ alignas(kPackBytes) W tile[kMapThreads * kStagedPacks * V];
+  __shared__ __align__(kPackBytes) W tile[kMapThreads * kStagedPacks * V];
   const int thread = threadIdx.x;
   const int inputs = source.inputs;
   const int pitch = static_cast<int>(packs.value) * V;
@@ -57,30 +57,29 @@ __global__ void __launch_bounds__(kMapThreads)
 }
 
 template <class W>
-int launch_interleave(const JoinJob& job, cudaStream_t stream) {
+int launch_interleave(const JoinJob& job, LaunchTarget target) {
   const int packs = kMapThreads * kStagedPacks / static_cast<int>(job.inputs.size());
-  const auto blocks = static_cast<unsigned>(ceil_div(job.rows, packs * kPackBytes / sizeof(W)));
-  interleave<<<blocks, kMapThreads, 0, stream>>>(
-      static_cast<W*>(job.out), static_cast<int32_t>(job.rows), Divisor(packs), Joined<W>(job));
-  return cudaGetLastError();
+  const int64_t blocks = ceil_div(job.rows, packs * kPackBytes / sizeof(W));
+  return launch_kernel(interleave<W>, blocks_of(blocks), kMapThreads, target,
+                       static_cast<W*>(job.out), static_cast<int32_t>(job.rows), Divisor(packs),
+                       Joined<W>(job));
 }
 
 }  // namespace
 
-int launch(const WindowJob& job, void* stream) {
+int launch(const WindowJob& job, LaunchTarget target) {
   int status = cudaSuccess;
-  plan_window(job, [&](const auto& grid) { status = launch_grid(grid, stream); });
+  plan_window(job, [&](const auto& grid) { status = launch_grid(grid, target); });
   return status;
 }
 
-int launch(const JoinJob& job, void* stream) {
+int launch(const JoinJob& job, LaunchTarget target) {
   int status = cudaSuccess;
   if (interleaves(job)) {
-    visit_word(join_word_bytes(job), [&](auto word) {
-      status = launch_interleave<decltype(word)>(job, static_cast<cudaStream_t>(stream));
-    });
+    visit_word(join_word_bytes(job),
+               [&](auto word) { status = launch_interleave<decltype(word)>(job, target); });
   } else {
-    plan_join(job, [&](const auto& grid) { status = launch_grid(grid, stream); });
+    plan_join(job, [&](const auto& grid) { status = launch_grid(grid, target); });
   }
   return status;
 }

@@ -2,15 +2,16 @@
 #pragma once
 
 #include "opforge/core/index_fault.h"
+#include "opforge/device/launch_target.h"
 #include "opforge/kernels/jobs.h"
 
 namespace opforge::cuda {
 
 // All return a cudaError_t.
-int launch(const CheckJob& job, IndexFault* fault, void* stream);
-int launch(const IndexJob& job, void* stream);
-int launch(const ScanJob& job, void* stream);
-int launch(const WindowJob& job, void* stream);
-int launch(const JoinJob& job, void* stream);
+int launch(const CheckJob& job, IndexFault* fault, const char* op, LaunchTarget target);
+int launch(const IndexJob& job, LaunchTarget target);
+int launch(const ScanJob& job, LaunchTarget target);
+int launch(const WindowJob& job, LaunchTarget target);
+int launch(const JoinJob& job, LaunchTarget target);
 
 }  // namespace opforge::cuda

@@ -1,5 +1,4 @@
-// Chooses the grid for a window or a join, and hands it to `launch`. Plain C++: the library's
-// `launch` starts a kernel, and a test's runs the same grid on the CPU.
+// Chooses the grid for a window or a join, and hands it to `launch`.
 #pragma once
 
 #include "opforge/kernels/cuda/move_threads.h"

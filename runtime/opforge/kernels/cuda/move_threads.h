@@ -1,5 +1,4 @@
-// Windows and joins as output-driven gathers: what one thread does. Plain C++, so tests run whole
-// grids on the CPU.
+// Windows and joins as output-driven gathers: what one thread does.
 #pragma once
 
 #include "opforge/kernels/cuda/launcher.h"

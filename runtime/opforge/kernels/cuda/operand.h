@@ -5,7 +5,7 @@
 #include "opforge/kernels/cuda/pack.h"
 
 #ifdef __CUDACC__
-#define OPFORGE_OUT_OF_LINE __host__ __device__ __noinline__
+#define OPFORGE_OUT_OF_LINE __host__ __device__ __attribute__((noinline))
 #else
 #define OPFORGE_OUT_OF_LINE
 #endif

@@ -1,4 +1,4 @@
-// Launch plans of the map and reduce families. Plain C++, tested without a GPU.
+// Launch plans of the map and reduce families.
 #pragma once
 
 #include "opforge/kernels/cuda/launcher.h"

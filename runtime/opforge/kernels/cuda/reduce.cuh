@@ -1,6 +1,7 @@
 // The reduce family's launchers.
 #pragma once
 
+#include "opforge/kernels/cuda/launch.cuh"
 #include "opforge/kernels/cuda/reduce_blocks.cuh"
 
 namespace opforge::cuda {
@@ -11,33 +12,30 @@ consteval int count_of(Types<In...>) {
 }
 
 template <class F>
-int launch_general(const void* erased, const Constants& constants, void* stream) {
+int launch_general(const void* erased, const Constants& constants, LaunchTarget target) {
   constexpr int kOperands = count_of(typename F::Inputs()) + count_of(typename F::Outputs()) - 1;
   const auto& plan = *static_cast<const ReducePlan*>(erased);
   Operands<kOperands, ReduceInput> in;
   for (int k = 0; k < kOperands; ++k) in.at[k] = plan.inputs[k];
-  const dim3 grid(plan.geometry.tiles, plan.geometry.pieces);
-  const auto kernel = reduce_general<F, kOperands>;
-  kernel<<<grid, kReduceThreads, 0, static_cast<cudaStream_t>(stream)>>>(
-      F(constants), plan.combiner, plan.geometry, plan.output, in);
-  return cudaGetLastError();
+  const ReduceGeometry& g = plan.geometry;
+  return launch_kernel(reduce_general<F, kOperands>, blocks_of(g.tiles, g.pieces), kReduceThreads,
+                       target, F(constants), plan.combiner, g, plan.output, in);
 }
 
 template <Path P, class F, Combiner C, class X>
-int launch_direct(const void* erased, const Constants& constants, void* handle) {
+int launch_direct(const void* erased, const Constants& constants, LaunchTarget target) {
   const auto& plan = *static_cast<const ReducePlan*>(erased);
   const ReduceGeometry& g = plan.geometry;
   const auto* in = static_cast<const X*>(plan.inputs[0].operand.data);
-  const auto stream = static_cast<cudaStream_t>(handle);
-  const dim3 grid(g.tiles, g.pieces);
+  const auto launch = [&](auto kernel, dim3 block) {
+    return launch_kernel(kernel, blocks_of(g.tiles, g.pieces), block, target, F(constants), g,
+                         plan.output, in);
+  };
   if constexpr (P == Path::kRows) {
-    const dim3 block(g.lanes, kReduceThreads / g.lanes);
-    reduce_rows<F, C><<<grid, block, 0, stream>>>(F(constants), g, plan.output, in);
+    return launch(reduce_rows<F, C, X>, dim3(g.lanes, kReduceThreads / g.lanes));
   } else {
-    const dim3 block(kReduceThreads / g.lanes, g.lanes);
-    reduce_columns<F, C><<<grid, block, 0, stream>>>(F(constants), g, plan.output, in);
+    return launch(reduce_columns<F, C, X>, dim3(kReduceThreads / g.lanes, g.lanes));
   }
-  return cudaGetLastError();
 }
 
 template <class F>

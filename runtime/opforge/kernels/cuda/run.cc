@@ -1,6 +1,6 @@
 // Plans each job, and launches it on the calling thread's stream.
-#include "opforge/device/gpu.h"
-#include "opforge/device/stream.h"
+#include "opforge/device/index_faults.h"
+#include "opforge/device/queue.h"
 #include "opforge/kernels/cuda/move.h"
 #include "opforge/kernels/cuda/plans.h"
 
@@ -13,9 +13,8 @@ namespace {
 
 template <class Launch>
 void launch_on(Device device, Launch launch) {
-  Gpu& gpu = Gpu::get(device.index);
-  const ActiveGpu active(gpu);
-  gpu.check(launch(Stream::current(device).handle()));
+  const Queue queue(device);
+  queue.check(launch(queue.target()));
 }
 
 const Launcher* launchers_of(const BoundKernel& bound) {
@@ -35,8 +34,9 @@ void run(const MapJob& job, Device device) {
   const Launcher* table = job.kernel != nullptr ? launchers_of(*job.kernel) : kCopyLaunchers;
   const Launcher& launcher =
       choose_launcher(table, variant, plan, job.sources.size(), job.sinks.size());
-  launch_on(device,
-            [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
+  launch_on(device, [&](LaunchTarget target) {
+    return launcher.launch(&plan, constants_of(job.kernel), target);
+  });
 }
 
 void run(const ReduceJob& job, Device device) {
@@ -46,30 +46,32 @@ void run(const ReduceJob& job, Device device) {
                                               static_cast<int>(job.accumulator.repr()), job);
   ReducePlan plan;
   const Tensor partials = plan_reduce(job, launcher.path, plan);
-  launch_on(device,
-            [&](void* stream) { return launcher.launch(&plan, constants_of(job.kernel), stream); });
+  launch_on(device, [&](LaunchTarget target) {
+    return launcher.launch(&plan, constants_of(job.kernel), target);
+  });
   if (partials.defined()) job.finish(partials);
 }
 
 void run(const WindowJob& job, Device device) {
-  launch_on(device, [&](void* stream) { return launch(job, stream); });
+  launch_on(device, [&](LaunchTarget target) { return launch(job, target); });
 }
 
 void run(const CheckJob& job, Device device) {
-  IndexFault* fault = Gpu::get(device.index).index_fault();
-  launch_on(device, [&](void* stream) { return launch(job, fault, stream); });
+  IndexFault* fault = index_fault(device);
+  launch_on(device,
+            [&](LaunchTarget target) { return launch(job, fault, CalledOp::name(), target); });
 }
 
 void run(const IndexJob& job, Device device) {
-  launch_on(device, [&](void* stream) { return launch(job, stream); });
+  launch_on(device, [&](LaunchTarget target) { return launch(job, target); });
 }
 
 void run(const ScanJob& job, Device device) {
-  launch_on(device, [&](void* stream) { return launch(job, stream); });
+  launch_on(device, [&](LaunchTarget target) { return launch(job, target); });
 }
 
 void run(const JoinJob& job, Device device) {
-  launch_on(device, [&](void* stream) { return launch(job, stream); });
+  launch_on(device, [&](LaunchTarget target) { return launch(job, target); });
 }
 
 }  // namespace opforge::cuda

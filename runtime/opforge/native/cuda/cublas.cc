@@ -5,11 +5,11 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "opforge/core/error.h"
-#include "opforge/device/gpu.h"
 #include "opforge/device/memory.h"
-#include "opforge/device/stream.h"
+#include "opforge/device/queue.h"
 #include "opforge/native/cuda/backend.h"
 #include "opforge/native/cuda/gemm_plan.h"
 
@@ -20,10 +20,20 @@ namespace {
 constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 constexpr size_t kWorkspaceAlignment = 256;
 
-// The loader's choice comes first, so that a copy which the host program has loaded is shared.
+std::vector<std::string> preferred_folders;
+
+// A process holds one library of a name, so whoever loads cuBLAS first chooses for all. pip's copy
+// comes before the toolkit's, because it is the one that PyTorch was built for.
 void* open_library() {
   const std::string name = text("libcublas.so.", CUBLAS_VER_MAJOR);
-  for (const std::string& path : {name, text(OPFORGE_CUBLAS_DIR, "/", name)}) {
+  if (void* loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return loaded;
+  std::vector<std::string> paths;
+  for (const std::string& folder : preferred_folders) {
+    paths.push_back(text(folder, "/cu", CUBLAS_VER_MAJOR, "/lib/", name));
+    paths.push_back(text(folder, "/cublas/lib/", name));  // Before CUDA 13.
+  }
+  paths.insert(paths.end(), {name, text(OPFORGE_CUBLAS_DIR, "/", name)});
+  for (const std::string& path : paths) {
     if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
   }
   fail<DeviceError>("cannot load cuBLAS: add the folder of ", name, " to LD_LIBRARY_PATH (",
@@ -102,8 +112,10 @@ void gemm(cublasHandle_t handle, const GemmCall& call, cudaDataType type) {
 
 }  // namespace
 
+void prefer_cublas_in(const char* folder) { preferred_folders.emplace_back(folder); }
+
 void multiply_with_cublas(const Products& products, Device device) {
-  const ActiveGpu active(Gpu::get(device.index));
+  const Queue queue(device);
   // A workspace for each call, so that streams which share the handle share no memory.
   size_t room = kWorkspaceBytes + kWorkspaceAlignment;
   const Tensor scratch = allocate({static_cast<int64_t>(room)}, dtype_of<uint8_t>(), device);
@@ -113,8 +125,7 @@ void multiply_with_cublas(const Products& products, Device device) {
   Handle& shared = handle_of(device);
   const std::lock_guard lock(shared.mutex);
   // In this order: setting the stream resets the workspace.
-  check(
-      api().set_stream(shared.handle, static_cast<cudaStream_t>(Stream::current(device).handle())));
+  check(api().set_stream(shared.handle, static_cast<cudaStream_t>(queue.stream())));
   check(api().set_workspace(shared.handle, workspace, kWorkspaceBytes));
   const cudaDataType type = data_type(products.dtype);
   const auto run = type == CUDA_R_64F ? gemm<double> : gemm<float>;

@@ -1,5 +1,4 @@
-// Products as calls of a column-major, strided, batched GEMM. Plain C++: the library's `gemm` is
-// cuBLAS, and a test's is a loop.
+// Products as calls of a column-major, strided, batched GEMM.
 #pragma once
 
 #include "opforge/native/products.h"

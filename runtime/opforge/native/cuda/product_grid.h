@@ -1,5 +1,4 @@
-// Products of integers or bools: one thread for each element of the result. Plain C++, so tests
-// run whole grids on the CPU.
+// Products of integers or bools: one thread for each element of the result.
 #pragma once
 
 #include "opforge/kernels/cuda/launcher.h"

@@ -1,4 +1,4 @@
-// The kernels around a sort: what one thread does. Plain C++, so tests run whole grids on the CPU.
+// The kernels around a sort: what one thread does.
 #pragma once
 
 #include "opforge/kernels/cuda/launcher.h"

@@ -1,5 +1,4 @@
-// What one thread of a gather, a scatter or a scan does. Plain C++, so tests run whole grids on the
-// CPU.
+// What one thread of a gather, a scatter or a scan does.
 #pragma once
 
 #include "opforge/core/index_fault.h"
@@ -12,16 +11,27 @@ namespace opforge::cuda {
 struct CheckGrid {
   int64_t blocks() const { return ceil_div(job.count, kMapThreads); }
 
-  OPFORGE_INLINE void run(int64_t block, int thread) const {
+  __device__ void run(int64_t block, int thread) const {
     const int64_t i = block * kMapThreads + thread;
     if (i >= job.count) return;
     const int64_t resolved = job.resolved(job.indices[i]);
-    if (resolved < 0) *fault = {job.indices[i], job.size, job.is_signed, job.op};
+    if (resolved < 0) report(job.indices[i]);
     job.indices[i] = resolved < 0 ? -1 : resolved;
+  }
+
+  // An earlier report stays. The host may look at any time, so it must see the name last.
+  __device__ void report(int64_t index) const {
+    if (fault->op != nullptr) return;
+    fault->index = index;
+    fault->size = job.size;
+    fault->is_signed = job.is_signed;
+    __threadfence_system();
+    fault->op = op;
   }
 
   CheckJob job;
   IndexFault* fault;
+  const char* op;
 };
 
 // A gather has a thread for each element. A scatter must not let two threads meet, so a thread owns
@@ -29,6 +39,8 @@ struct CheckGrid {
 template <class T>
 struct IndexGrid {
   static constexpr int64_t kScatterThreads = 32768;
+  // Ranges share a column's writes, but each reads all its indices, so more would only add work.
+  static constexpr int64_t kMostRanges = 32;
 
   explicit IndexGrid(const IndexJob& job)
       : action(job.action),
@@ -49,7 +61,9 @@ struct IndexGrid {
     }
     threads = job.count / along.size;
     if (gathers || table_size == 0) return;
-    range = ceil_div(table_size, least(ceil_div(kScatterThreads, threads), along.size));
+    const int64_t ranges =
+        least(ceil_div(kScatterThreads, threads), least(along.size, kMostRanges));
+    range = ceil_div(table_size, ranges);
     threads *= ceil_div(table_size, range);
   }
 

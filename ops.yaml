@@ -47,9 +47,9 @@ ops:
     outputs: {y: T}
     types: {T: floats}
     shape: broadcast(gate, value)
-    kernel: y = gate * sigmoid(gate) * value
+    kernel: y = silu(gate) * value
     grad: auto
-    reference: gate * scipy.special.expit(gate) * value
+    reference: np.maximum(gate, -1e300) * scipy.special.expit(gate) * value
 
   dropout_grad:
     doc: >
@@ -157,6 +157,14 @@ ops:
     kernel: y = minimum(x1, x2)
     reference: np.minimum(x1, x2)
     types: {T: any}
+
+  gap_between:
+    <<: *of_two_numbers
+    doc: x1 - x2, but 0 for equal infinities too.
+    kernel: y = gap_between(x1, x2)
+    types: {T: floats}
+    examples:
+      - {x1: [3, .inf, .inf], x2: [1, .inf, 2], y: [2, 0, .inf]}
 
   squared_difference:
     <<: *of_two_numbers
@@ -634,8 +642,8 @@ ops:
 
   softplus:
     <<: *real_function
-    doc: log(1 + exp(beta * x)) / beta, or x itself where beta * x exceeds the threshold.
-    attrs: {beta: {type: float, default: 1}, threshold: {type: float, default: 20}}
+    doc: log(1 + exp(beta * x)) / beta, or x itself where beta * x exceeds the threshold. From 40 on, that is exact.
+    attrs: {beta: {type: float, default: 1}, threshold: {type: float, default: 40}}
     kernel: |
       real = cast(x, U)
       y = where(real * beta > threshold, real, softplus(real * beta) / beta)
@@ -717,15 +725,28 @@ ops:
     examples:
       - {x: [2, 0, -1], y: [2.10140197, 0, -1.11133074]}
 
+  gated:
+    doc: >
+      x times a gate that rises from 0 to 1 with x. Beyond 1000 either way the gate counts as exactly
+      0 or 1, so that an infinite x gives the limit, and so does its gradient.
+    inputs: {x: T, gate: T}
+    outputs: {y: T}
+    types: {T: floats}
+    shape: broadcast(x, gate)
+    kernel: y = where(abs(x) > 1000, where(x > 0, x, -0.0), x * gate)
+    grad: auto
+    examples:
+      - {x: [2, -.inf, .inf], gate: [0.5, 0, 1], y: [1, 0, .inf]}
+
   gelu:
     <<: *activation
     doc: x times the normal distribution function of x, or that function's tanh approximation.
     attrs: &gelu_form
       approximate: {type: [none, tanh], default: none}
     kernel: |
-      exact = 0.5 + 0.5 * erf(x * sqrt(0.5))
+      exact = 0.5 * erfc(x * -sqrt(0.5))  # 1 + erf would cancel in the left tail.
       close = sigmoid(x * (sqrt(8 / pi) + sqrt(8 / pi) * 0.044715 * x * x))
-      y = x * (exact if approximate == "none" else close)
+      y = gated(x, exact if approximate == "none" else close)
     examples:
       - {x: [1, 0, -0.5], y: [0.841344746, 0, -0.154268769]}
       - {x: [1, -0.5], approximate: tanh, y: [0.841191991, -0.154285990]}
@@ -745,14 +766,14 @@ ops:
   silu:
     <<: *activation
     doc: x times its sigmoid.
-    kernel: y = x * sigmoid(x)
-    reference: x * scipy.special.expit(x)
+    kernel: y = gated(x, sigmoid(x))
+    reference: np.maximum(x, -1e300) * scipy.special.expit(x)
 
   mish:
     <<: *activation
     doc: x times the tanh of its softplus.
-    kernel: y = x * tanh(softplus(x))
-    reference: x * np.tanh(np.logaddexp(x, 0))
+    kernel: y = gated(x, tanh(softplus(x)))
+    reference: np.maximum(x, -1e300) * np.tanh(np.logaddexp(x, 0))
 
   logsigmoid:
     <<: *activation
@@ -763,8 +784,10 @@ ops:
   softsign:
     <<: *activation
     doc: x / (1 + abs(x)).
-    kernel: y = x / (1 + abs(x))
-    reference: x / (1 + np.abs(x))
+    kernel: |
+      # The slope of the quotient would cancel for a large x.
+      y = where(abs(x) < 1, x / (1 + abs(x)), sign(x) * (1 - 1 / (1 + abs(x))))
+    reference: np.where(np.isinf(x), np.sign(x), x / (1 + np.abs(x)))
 
   hardsigmoid:
     <<: *activation
@@ -782,43 +805,43 @@ ops:
 
   equal:
     <<: &comparison
-      inputs: {x1: T, x2: T}
+      inputs: {x1: A, x2: B}
       outputs: {y: bool}
-      types: {T: any}
+      types: {A: any, B: any, P: "compared_type(A, B)", Q: "compared_type(B, A)"}
       shape: broadcast(x1, x2)
       grad: none
     doc: True where x1 == x2.
-    kernel: y = x1 == x2
+    kernel: y = cast(x1, P) == cast(x2, Q)
     reference: np.equal(x1, x2)
 
   not_equal:
     <<: *comparison
     doc: True where x1 != x2.
-    kernel: y = x1 != x2
+    kernel: y = cast(x1, P) != cast(x2, Q)
     reference: np.not_equal(x1, x2)
 
   less:
     <<: *comparison
     doc: True where x1 < x2.
-    kernel: y = x1 < x2
+    kernel: y = cast(x1, P) < cast(x2, Q)
     reference: np.less(x1, x2)
 
   less_equal:
     <<: *comparison
     doc: True where x1 <= x2.
-    kernel: y = x1 <= x2
+    kernel: y = cast(x1, P) <= cast(x2, Q)
     reference: np.less_equal(x1, x2)
 
   greater:
     <<: *comparison
     doc: True where x1 > x2.
-    kernel: y = x1 > x2
+    kernel: y = cast(x1, P) > cast(x2, Q)
     reference: np.greater(x1, x2)
 
   greater_equal:
     <<: *comparison
     doc: True where x1 >= x2.
-    kernel: y = x1 >= x2
+    kernel: y = cast(x1, P) >= cast(x2, Q)
     reference: np.greater_equal(x1, x2)
 
   logical_and:
@@ -999,6 +1022,8 @@ ops:
     examples:
       - {x: [[1, 2], [4, 4]], axis: 0, y: [2.5, 3]}
       - {x: [], y: .nan}
+    unstable:
+      overflow: The sum of the terms overflows, although their mean would fit.
 
   max:
     <<: *reduction
@@ -1081,34 +1106,40 @@ ops:
       The variance along the given axes, or along all. The divisor is the count minus correction,
       and the result is NaN unless that is positive.
     kernel: |
-      real = cast(x, U)
-      y = sum(square(real - mean(real))) / (count() - correction if count() > correction else nan)
+      rough = cast(x, U) - stop_gradient(mean(cast(x, U)))  # As in layer_norm.
+      y = sum(square(rough - mean(rough))) / (count() - correction if count() > correction else nan)
     examples:
       - {x: [[1, 2], [3, 8]], axis: 0, y: [1, 9]}
       - {x: [1, 2, 3], correction: 1, y: 1}
       - {x: [1, 2], correction: 2, y: .nan}
+    unstable: &squares_of_a_row
+      overflow: The squares overflow, from 1e19 in float32.
+      infinity: One infinite element makes the mean or the scale infinite, and the result NaN.
 
   std:
     <<: *dispersion
     doc: The square root of var. Where it is 0, so is its gradient.
     kernel: |
-      real = cast(x, U)
-      variance = sum(square(real - mean(real))) / (count() - correction if count() > correction else nan)
+      rough = cast(x, U) - stop_gradient(mean(cast(x, U)))
+      variance = sum(square(rough - mean(rough))) / (count() - correction if count() > correction else nan)
       y = where(variance == 0, 0, sqrt(variance))
     examples:
       - {x: [[1, 2], [3, 8]], axis: 0, y: [1, 3]}
+    unstable:
+      <<: *squares_of_a_row
+      underflow: The squares underflow, below 1e-19 in float32.
 
   logsumexp:
     <<: *reduction
-    doc: log(sum(exp(x))) along the given axes, or along all, without overflow.
+    doc: log(sum(exp(x))) along the given axes, or along all, without overflow. A row of -inf has no gradient.
     attrs:
       axis: {type: "axes?", default: null}
       keepdims: {type: bool, default: false}
     outputs: {y: T}
     types: {T: floats}
     kernel: |
-      shift = stop_gradient(where(isinf(max(x)), 0, max(x)))
-      y = log(sum(exp(x - shift))) + shift
+      top = stop_gradient(max(x))
+      y = where(top == -inf, -inf, log(sum(exp(gap_between(x, top)))) + top)
     grad: auto
     examples:
       - {x: [[0, 0], [96, -96], [-.inf, -.inf]], axis: 1, y: [0.693147181, 96, -.inf]}
@@ -1124,10 +1155,11 @@ ops:
       shape: x.shape
       over: axis
       grad: auto
-    doc: exp(x), scaled to sum to 1 along an axis.
+    doc: exp(x), scaled to sum to 1 along an axis. A row of -inf gives NaN, and has no gradient.
     kernel: |
-      weight = exp(x - stop_gradient(max(x)))
-      y = weight / sum(weight)
+      top = stop_gradient(max(x))
+      weight = exp(gap_between(x, top))
+      y = where(top == -inf, nan, weight / sum(weight))
     examples:
       - {x: [[0, 1], [96, -.inf]], y: [[0.268941421, 0.731058579], [1, 0]]}
 
@@ -1135,10 +1167,28 @@ ops:
     <<: *of_scores
     doc: The logarithm of softmax, without overflow.
     kernel: |
-      shifted = x - stop_gradient(max(x))
-      y = shifted - log(sum(exp(shifted)))
+      top = stop_gradient(max(x))
+      shifted = gap_between(x, top)
+      y = where(top == -inf, nan, shifted - log(sum(exp(shifted))))
     examples:
       - {x: [[0, 1], [96, -96]], y: [[-1.31326169, -0.313261688], [0, -192]]}
+
+  counted_log_softmax:
+    <<: *of_scores
+    doc: >
+      log_softmax in the rows that count, and 0 in the others. Those have no gradient, whatever they
+      hold. counts has the shape of x without the axis.
+    inputs: {x: T, counts: bool}
+    require:
+      - counts.shape == removed(x, axis)
+    kernel: |
+      top = stop_gradient(max(x))
+      shifted = gap_between(x, top)
+      scores = where(top == -inf, nan, shifted - log(sum(exp(shifted))))
+      y = where(expand_dims(counts, axis), scores, 0)
+    samples: [{x: [3, n], counts: [3], axis: -1}, {x: [n, 5], counts: [5], axis: 0}]
+    examples:
+      - {x: [[0, 1], [.nan, 2]], counts: [true, false], y: [[-1.31326169, -0.313261688], [0, 0]]}
 
   rms_norm:
     doc: Divides each row by its root mean square, and multiplies it by weight.
@@ -1157,6 +1207,7 @@ ops:
     samples: [{x: [3, n], weight: [n]}, {x: [n, 8], weight: [8]}]
     examples:
       - {x: [[1, 7]], weight: [5, 10], eps: 0, y: [[1, 14]]}
+    unstable: *squares_of_a_row
 
   layer_norm:
     doc: >
@@ -1175,7 +1226,9 @@ ops:
     shape: x.shape
     over: axis
     kernel: |
-      centred = x - mean(x)
+      # The first mean is rounded at the size of x, so a second takes out what it has left.
+      rough = x - stop_gradient(mean(x))
+      centred = rough - mean(rough)
       unit = centred * rsqrt(mean(centred * centred) + eps)
       scaled = unit if weight is None else unit * weight
       y = scaled if bias is None else scaled + bias
@@ -1185,6 +1238,7 @@ ops:
       - {x: [n, 2, 4], weight: [2, 4], bias: [2, 4], axis: [1, 2]}
     examples:
       - {x: [[1, 7]], weight: [2, 3], bias: [4, 1], eps: 0, y: [[2, 4]]}
+    unstable: *squares_of_a_row
 
   group_norm:
     doc: >
@@ -1210,6 +1264,7 @@ ops:
       - {x: [2, 4, n], weight: [4], bias: [4], num_groups: 2}
     examples:
       - {x: [[1, 7, 4, 2]], num_groups: 2, weight: [1, 2, 3, 4], eps: 0, y: [[-1, 2, 3, -4]]}
+    unstable: *squares_of_a_row
 
   # --- Scans ---
 
@@ -1244,6 +1299,34 @@ ops:
     samples:
       - {x: [2, n, 3]}
       - {x: {shape: [n], range: [0.99, 1.01]}}  # So that a long product stays finite.
+
+  linear_scan:
+    <<: &linear_recurrence
+      inputs: {factor: T, term: T}
+      attrs: {axis: {type: "axes?", default: null}, start: {type: float, default: 0}}
+      outputs: {y: T}
+      types: {T: [float64]}
+      shape: broadcast(factor, term)
+      over: axis
+    doc: >
+      The state that reaches each element, in row-major order over the given axes or over all. It
+      begins as start, and each element moves it on to factor * state + term.
+    kernel: y = linear_scan(factor, start, term)
+    grad:
+      factor: y * reversed_linear_scan(factor, grad.y, axis)
+      term: reversed_linear_scan(factor, grad.y, axis)
+    examples:
+      - {factor: [2, 3, 4], term: [1, 0, 9], start: 1, y: [1, 3, 9]}
+
+  reversed_linear_scan:
+    <<: *linear_recurrence
+    doc: As linear_scan, from the last element to the first.
+    kernel: y = reversed_linear_scan(factor, start, term)
+    grad:
+      factor: y * linear_scan(factor, grad.y, axis)
+      term: linear_scan(factor, grad.y, axis)
+    examples:
+      - {factor: [2, 3, 4], term: [1, 0, 9], start: 1, y: [39, 13, 1]}
 
   cumulative_sum:
     <<: &standard_scan
@@ -1373,13 +1456,18 @@ ops:
     shape: broadcast(x, target, weight, pos_weight)
     kernel: |
       hit = target if pos_weight is None else target * pos_weight
-      loss = hit * softplus(-x) + (1 - target) * softplus(x)
+      miss = 1 - target
+      # An outcome that never happens costs nothing, even at an infinite logit.
+      loss = (where(hit == 0 and isinf(x), 0, hit * softplus(-x))
+        + where(miss == 0 and isinf(x), 0, miss * softplus(x)))
       y = loss if weight is None else loss * weight
     grad: auto
     samples:
       - {x: [2, n], target: {shape: [2, n], range: [0, 1]}, weight: [n], pos_weight: [n]}
     examples:
       - {x: [0, 96], target: [1, 0], y: [0.693147181, 96]}
+    unstable:
+      overflow: Products of huge weights and huge logits overflow within the gradient.
 
   reduce_losses:
     doc: The mean of the losses, their sum, or a copy.
@@ -1427,6 +1515,8 @@ ops:
       - {x: [2, n], target: {shape: [2, n], range: [0, 1]}, weight: [n], pos_weight: [n]}
     examples:
       - {x: [0, 0], target: [1, 0], y: 0.693147181}
+    unstable:
+      infinity: With a negative pos_weight, an infinite weight adds infinite losses of both signs.
 
   cross_entropy:
     doc: >
@@ -1448,7 +1538,7 @@ ops:
       axis = min(x.ndim - 1, 1)
       counts = target != ignore_index
       classes = where(counts, target, 0)
-      scores = log_softmax(cast(x, C), axis)
+      scores = counted_log_softmax(cast(x, C), counts, axis)
       weighted = scores if weight is None else scores * reshape(weight, [-1] + [1] * (x.ndim - 1 - axis))
       picked = squeeze(take_along_axis(weighted, expand_dims(classes, axis), axis=axis), axis)
       smoothed = picked if label_smoothing == 0 else (1 - label_smoothing) * picked + label_smoothing * mean(weighted, axis=axis)
@@ -1493,13 +1583,14 @@ ops:
     inputs: {x: T, scale: S, zero_point: "Z?"}
     attrs: {dtype: {type: dtype, default: float32}}
     outputs: {y: U}
-    types: {T: numbers, S: floats, Z: [T, int32, int64], U: {attr: dtype, among: floats}, C: compute_type(U)}
+    types: {T: numbers, S: floats, Z: [T, int32, int64], U: {attr: dtype, among: floats}, C: compute_type(U),
+            D: "float_type(compared_type(T, C))"}
     require:
       - broadcast(x, scale, zero_point) == x.shape
     shape: x.shape
     kernel: |
-      code = cast(x, C)
-      y = (code if zero_point is None else code - cast(zero_point, C)) * cast(scale, C)
+      code = cast(x, D)  # It holds the integers, so that their difference is exact.
+      y = (code if zero_point is None else code - cast(zero_point, D)) * cast(scale, D)
     grad: {scale: auto}
     samples:
       - {x: [3, n], scale: [3, 1], zero_point: [3, 1]}
@@ -1617,11 +1708,11 @@ ops:
       x1: >
         expand_dims(grad.y, -1) * x2 if x2.ndim == 1 else
         squeeze(expand_dims(grad.y, -2) @ matrix_transpose(x2), -2) if x1.ndim == 1 else
-        grad.y @ matrix_transpose(x2)
+        summed_matmul(grad.y, matrix_transpose(x2), x1)
       x2: >
         expand_dims(grad.y, -1) * x1 if x2.ndim == 1 else
         expand_dims(x1, -1) * expand_dims(grad.y, -2) if x1.ndim == 1 else
-        matrix_transpose(x1) @ grad.y
+        summed_matmul(matrix_transpose(x1), grad.y, x2)
     reference: np.matmul(x1, x2)
     magnitude: np.matmul(np.abs(x1) + 0.0, np.abs(x2))
     samples:
@@ -1632,6 +1723,35 @@ ops:
       - {x1: [n], x2: [n]}
       - {x1: [3], x2: [2, 3, 4]}
       - {x1: [2, 3, 4], x2: [4]}
+    unstable:
+      overflow: Terms of both signs overflow, although their sum would fit.
+
+  summed_matmul:
+    doc: >
+      The products of matrices, summed over the batch axes that like lacks or has of size 1. It is
+      the gradient of a broadcast operand, and takes no matrix for each term of the sum.
+    inputs: {x1: T, x2: T, like: L}
+    outputs: {y: T}
+    types: {T: floats, L: any}
+    require:
+      - x1.ndim >= 2 and x2.ndim >= 2 and x1.shape[-1] == x2.shape[-2]
+      - like.shape[-2:] == [x1.shape[-2], x2.shape[-1]]
+      - len(broadcast(x1.shape[:-2], x2.shape[:-2], like.shape[:-2])) >= like.ndim - 2
+    shape: like.shape
+    native: summed_matrix_product
+    grad:
+      x1: summed_matmul(grad.y, matrix_transpose(x2), x1)
+      x2: summed_matmul(matrix_transpose(x1), grad.y, x2)
+    reference: >
+      (lambda p: p.sum(tuple(i for i in range(-p.ndim, -2) if i < -like.ndim or like.shape[i] == 1)))(
+      x1 @ x2 * np.ones(like.shape)).reshape(like.shape)
+    magnitude: >
+      (lambda p: p.sum(tuple(i for i in range(-p.ndim, -2) if i < -like.ndim or like.shape[i] == 1)))(
+      np.abs(x1) @ np.abs(x2) * np.ones(like.shape)).reshape(like.shape)
+    samples:
+      - {x1: [n, 3, 2], x2: [n, 2, 5], like: [3, 5]}
+      - {x1: [2, 3, n, 4], x2: [3, 4, 2], like: [2, 1, n, 2]}
+      - {x1: [3, 4], x2: [4, 2], like: [2, 3, 2]}
 
   argsort:
     doc: >
@@ -2141,10 +2261,8 @@ ops:
       - all(m <= n for m, n in zip(index.shape, src.shape))
       - all(m <= n for m, n in zip(removed(index, axis), removed(x, axis)))
     move: |
-      corner = [0] * x.ndim
-      whole = replaced(x, axis, index.shape[axis])
-      terms = window(window(src, corner, index.shape), corner, whole, fill=-0.0)
-      y = scatter(x, axis, window(index, corner, whole), terms, "add")
+      terms = window(src, [0] * x.ndim, index.shape)
+      y = scatter(x, axis, index, terms, "add", corner=True)
     grad: auto
     samples:
       - {x: [4, n], index: {shape: [6, n], range: [0, 3]}, src: [6, n], axis: 0}

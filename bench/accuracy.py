@@ -115,8 +115,7 @@ def reference(name: str, arguments: Array) -> Array:
 
 
 def computed(name: str, arguments: Array, device: str = "cpu") -> Array:
-    options = {"threshold": np.inf} if name == "softplus" else {}  # The op's shortcut is inexact.
-    result = getattr(of, name)(*(of.asarray(row, device=device) for row in arguments), **options)
+    result = getattr(of, name)(*(of.asarray(row, device=device) for row in arguments))
     return np.asarray(result.to_device("cpu"))
 
 

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..catalogue.dtypes import DType
+from ..catalogue.dtypes import FLOAT64, DType
 from ..catalogue.model import Assignment, Catalogue, Op, TensorArg
-from ..kernel.program import forward_program
+from ..kernel.graph import Node
+from ..kernel.numbers import narrowed_numbers, types_met
+from ..kernel.program import Program, forward_program
+from ..kernel.stages import compute_assignments
 from ..rules.moves import index_inputs
 from .calls import Call, elements_of, lined_up, names_of, over_axes
 from .composed import Inputs, Interpreter, Outputs
@@ -23,6 +26,11 @@ from .python_rules import as_called, reduced, rule_shapes, run_move, run_referen
 
 _program = functools.cache(forward_program)
 _index_inputs = functools.cache(index_inputs)
+
+
+@functools.cache
+def _narrowed_numbers(program: Program, catalogue: Catalogue) -> list[Node]:
+    return narrowed_numbers(program, compute_assignments(program, catalogue))
 
 
 def _type_fact(dtype: DType, fact: str) -> float:
@@ -55,6 +63,8 @@ def _adds(op: Op) -> bool:
 class Bodies:
     catalogue: Catalogue
     purpose: Purpose = Purpose.BODY
+    # The dtype for which float64 stands in. A body that asks for `T.eps` gets that one's.
+    widened: DType = FLOAT64
 
     def outputs(self, op: Op, call: Call, types: Assignment, inputs: Inputs) -> Outputs:
         if op.body_kind == "kernel":
@@ -69,22 +79,27 @@ class Bodies:
         ]
 
     def oracle(
-        self, op: Op, call: Call, types: Assignment, inputs: Mapping[TensorArg, Estimate]
+        self, program: Program, call: Call, types: Assignment, inputs: Mapping[TensorArg, Estimate]
     ) -> Oracle:
+        op = program.op
         elements, axes = elements_of(op, call), over_axes(op, call)
         along = normalize_axis_tuple(range(len(elements)) if axes is None else axes, len(elements))
         dtypes = {**self.catalogue.dtypes, **{v.name: dtype for v, dtype in types.items()}}
+        dtypes = {name: self.widened if d == FLOAT64 else d for name, d in dtypes.items()}
         names = names_of(op, call, None, types)
         names["__count__"] = math.prod(elements[axis] for axis in along)
         names |= as_called({"__type_fact__": lambda name, fact: _type_fact(dtypes[name], fact)})
         shapes = {arg: s[0] for arg in op.inputs if (s := lined_up(op, call)[arg.name])}
         lined = {arg: x.reshaped(shapes.get(arg, x.value.shape)) for arg, x in inputs.items()}
-        return Oracle(types, lined, names, elements, along, self.purpose)
+        oracle = Oracle(types, lined, names, elements, along, self.purpose)
+        if numbers := _narrowed_numbers(program, self.catalogue.home_of(op)):
+            oracle.widen_for(numbers, types_met(program))
+        return oracle
 
     def _kernel(self, op: Op, call: Call, types: Assignment, inputs: Inputs) -> Outputs:
         program = _program(op, self.catalogue.home_of(op))
         oracle = self.oracle(
-            op, call, types, {arg: only_one(inputs[arg.name]) for arg in op.inputs}
+            program, call, types, {arg: only_one(inputs[arg.name]) for arg in op.inputs}
         )
         ruled = rule_shapes(op, oracle.names)
         results = []

@@ -17,6 +17,7 @@ from ..diagnostics import CatalogueError
 from ..kernel.functions import SCANS
 from ..kernel.lineups import new_axes
 from ..limits import MAX_RANK
+from ..rules.stored import stored_attrs
 from .numbers import Array
 from .python_rules import FUNCTIONS, REFUSALS, Tensor, evaluate, reduced, rule_shapes, run_move
 
@@ -332,6 +333,16 @@ def _other_values(attr: Attr, value: Any) -> list[Any]:
             *([*(value or [])[:cut], item] for item in odd for cut in (-1, None)),
         ]
     return [not value] if attr.type == "bool" else list(attr.words)
+
+
+def stores_fit(op: Op, call: Call, types: Mapping[TypeVariable, DType], home: Catalogue) -> bool:
+    """Whether each integer attribute that the op stores fits its output."""
+    stored = ((call.attrs[attr.name], types[y.type]) for attr, y in stored_attrs(op, home))
+    return all(
+        dtype.range[0] <= value <= dtype.range[1]
+        for value, dtype in stored
+        if isinstance(value, int) and dtype.kind in ("int", "uint")
+    )
 
 
 def primary_type(op: Op) -> TypeVariable:

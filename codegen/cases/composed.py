@@ -16,7 +16,7 @@ from ..rules.functions import RULE_FUNCTIONS
 from ..rules.op_calls import OPERATORS
 from .calls import Call, first_false
 from .estimates import Estimate, Purpose, converted, exact
-from .numbers import Array
+from .numbers import Array, cast
 from .python_rules import FUNCTIONS, Tensor, as_called, run_body
 
 Inputs = Mapping[str, Sequence[Estimate]]
@@ -27,10 +27,11 @@ Outputs = list[list[tuple[Estimate, DType]]]  # Each with the type in which it i
 class _Value(Tensor):
     dtype: DType = FLOAT32
     error: Array = field(default_factory=lambda: np.zeros(()))
+    is_number: bool = False
 
     @property
     def estimate(self) -> Estimate:
-        return Estimate(self.array, self.error)
+        return Estimate(self.array, self.error, self.is_number)
 
 
 class _OperatorsAsCalls(ast.NodeTransformer):
@@ -78,7 +79,9 @@ class Interpreter:
         names = as_called({"cast": self._cast, "_operate": self._operate} | ops)
         names |= {**self.catalogue.dtypes, **{v.name: d for v, d in types.items()}, **call.attrs}
         for arg in op.inputs:
-            listed = [_Value(x.value, types[arg.type], x.error) for x in inputs[arg.name]]
+            listed = [
+                _Value(x.value, types[arg.type], x.error, x.is_number) for x in inputs[arg.name]
+            ]
             names[arg.name] = listed if arg.is_list else next(iter(listed), None)
         results = run_body(op, _as_python(op.body), names)
         return [[(y.estimate, y.dtype) for y in listed] for listed in results]
@@ -126,16 +129,28 @@ class Interpreter:
         tensors = [
             (a.type, x.dtype) for a in op.inputs if isinstance(x := given.get(a.name), _Value)
         ]
-        beside = [dtype for variable, dtype in tensors if variable is arg.type] or [
+        own = [dtype for variable, dtype in tensors if variable is arg.type]
+        is_predicate = op.outputs[0].type.fixed == BOOL
+        if own and op.body_kind in ("kernel", "compose"):
+            dtype = functools.reduce(result_type, own)
+            if dtype.is_narrow and not (is_predicate and _is_within(value, dtype)):
+                return [_Value(cast(value, dtype.compute), dtype, is_number=True)]
+        beside = own or [
             dtype.compute if dtype.compute in arg.type.allowed.dtypes else dtype
             for variable, dtype in tensors
             if variable in arg.type.same_as
         ]
+        if is_predicate and not beside:  # It rounds to a float that it is compared with.
+            beside = [d for _, d in tensors if d.is_float and _is_within(value, d)]
         return [
             self._rounded(
                 exact(value), _weak_type(value, beside, self.catalogue.dtypes_of(arg.type))
             )
         ]
+
+
+def _is_within(number: float, dtype: DType) -> bool:
+    return number == 0 or (abs(number) <= dtype.floats.max and bool(cast(number, dtype) != 0))
 
 
 def _weak_type(number: float, beside: Sequence[DType], allowed: Sequence[DType]) -> DType:

@@ -27,6 +27,7 @@ class Purpose(Enum):
 class Estimate:
     value: Array
     error: Array  # For a bool or an integer: zero, or infinite where it could be anything.
+    is_number: bool = False  # A bare number, which a narrow float's dtype has not rounded.
 
     def moved(self, move: Callable[[Array], Array]) -> "Estimate":
         """With its elements at other places."""
@@ -35,7 +36,7 @@ class Estimate:
             if self.error.any()
             else np.zeros(())
         )
-        return Estimate(move(self.value), error)
+        return Estimate(move(self.value), error, self.is_number)
 
     def spread(self, shape: Sequence[int]) -> "Estimate":
         return Estimate(np.broadcast_to(self.value, shape), np.broadcast_to(self.error, shape))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..catalogue.dtypes import FLOAT64, DType
 from ..catalogue.model import Catalogue, Example, Op, TensorArg
-from .calls import Call, primary_type, resolve_types
+from .calls import Call, primary_type, resolve_types, stores_fit
 from .case import Case, Input
 from .estimates import Estimate, exact
 from .expected import Bounds, bounds
@@ -25,6 +25,8 @@ def example_cases(op: Op, dtype: DType, catalogue: Catalogue) -> Iterator[Case]:
         )
         for types in {tuple(types.values()): types for types in choices}.values():
             if types[primary_type(op)] != dtype:  # An attribute has chosen another.
+                continue
+            if not stores_fit(op, Call({}, attrs), types, catalogue):
                 continue
             inputs = [
                 [Input(types[a.type], cast(v, types[a.type])) for v in _tensors(example, a)]

@@ -45,7 +45,7 @@ def bounds(estimate: Estimate, computed_in: DType, dtype: DType) -> Bounds:
     return Bounds(dtype, np.where(anything, least, low), np.where(anything, most, high))
 
 
-def _reference(op: Op, call: Call, types: Types, arrays: Arrays) -> list[list[Array]] | None:
+def from_reference(op: Op, call: Call, types: Types, arrays: Arrays) -> list[list[Array]] | None:
     """NumPy lacks our narrow floats and our casts, so it never applies a dtype attribute."""
     if op.reference is None or op.body_kind == "native":
         return None
@@ -55,7 +55,7 @@ def _reference(op: Op, call: Call, types: Types, arrays: Arrays) -> list[list[Ar
     return run_reference(op, op.reference, names_of(op, call, arrays, types), in_floats)
 
 
-def _from_body(op: Op, bodies: Bodies, call: Call, types: Types, arrays: Arrays) -> Outputs:
+def from_body(op: Op, bodies: Bodies, call: Call, types: Types, arrays: Arrays) -> Outputs:
     inputs = {name: [exact(array) for array in listed] for name, listed in arrays.items()}
     try:
         return bodies.outputs(op, call, types, inputs)
@@ -68,8 +68,8 @@ def _from_body(op: Op, bodies: Bodies, call: Call, types: Types, arrays: Arrays)
 def forward_bounds(
     op: Op, catalogue: Catalogue, call: Call, types: Types, arrays: Arrays
 ) -> list[list[Bounds]]:
-    reference = _reference(op, call, types, arrays)
-    outputs = _from_body(
+    reference = from_reference(op, call, types, arrays)
+    outputs = from_body(
         op,
         Bodies(catalogue, Purpose.BODY if reference is None else Purpose.REFERENCE),
         call,
@@ -109,12 +109,16 @@ def _recentred(
     return Estimate(value, error + slack + other_zero * FLOAT64.floats.smallest), computed_in
 
 
+def widened(types: Types) -> Types:
+    return {variable: FLOAT64 if dtype.is_float else dtype for variable, dtype in types.items()}
+
+
 def float64_outputs(
     op: Op, catalogue: Catalogue, call: Call, types: Types, arrays: Arrays
 ) -> list[list[Array]]:
     """The op as a function of real numbers, for finite differences."""
-    wide = {variable: FLOAT64 if dtype.is_float else dtype for variable, dtype in types.items()}
-    if reference := _reference(op, call, wide, arrays):
+    wide = widened(types)
+    if reference := from_reference(op, call, wide, arrays):
         return reference
-    outputs = _from_body(op, Bodies(catalogue, Purpose.VALUES), call, wide, arrays)
+    outputs = from_body(op, Bodies(catalogue, Purpose.VALUES), call, wide, arrays)
     return [[estimate.value for estimate, _ in listed] for listed in outputs]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..catalogue.dtypes import DType
-from ..catalogue.model import Catalogue, Op, TensorArg
+from ..catalogue.model import Op, TensorArg
 from ..kernel.graph import in_order
 from ..kernel.program import Program
 from .bodies import Bodies, kept_shape, only_one
@@ -15,22 +15,28 @@ from .expected import Arrays, Types
 from .numbers import Array
 from .passes import reduction
 
-_STEP = 1e-6
+STEP = 1e-6  # Relative, but for values below 1.
 
 
 def gradient_is_slope(forward: Program) -> bool:
     """
     With stop_gradient it is meant not to be. But what is stopped in exp(x - shift) only guards
-    against overflow, and cancels.
+    against overflow, and in `z = x - shift; z - mean(z)` against rounding. Both cancel.
     """
     nodes = in_order(forward.results.values())
-    exponents = (node.args[0] for node in nodes if node.op == "exp")
-    shifts = {exponent.args[1] for exponent in exponents if exponent.op == "subtract"}
+    exponents = {node.args[0] for node in nodes if node.op == "exp"}
+    centred = {
+        node.args[0]
+        for node in nodes
+        if node.op == "subtract" and node.args[1].op == "divide"
+        if node.args[1].args[0].op == "sum" and node.args[1].args[0].args == node.args[:1]
+    }
+    shifts = {n.args[1] for n in exponents | centred if n.op in ("subtract", "gap_between")}
     return all(node in shifts for node in nodes if node.op == "stop_gradient")
 
 
 def derived_gradients(
-    program: Program, catalogue: Catalogue, call: Call, types: Types, arrays: Arrays
+    program: Program, bodies: Bodies, call: Call, types: Types, arrays: Arrays
 ) -> dict[TensorArg, Estimate]:
     """By forward input. `arrays` has the arriving gradients too."""
     op, inputs = program.op, {}
@@ -41,7 +47,7 @@ def derived_gradients(
             if arg in program.reduced and arg is not leaf
             else found
         )
-    oracle = Bodies(catalogue).oracle(op, call, types, inputs)
+    oracle = bodies.oracle(program, call, types, inputs)
     gradients = {}
     for target, node in program.results.items():
         source, dtype = target.gradient_of, types[target.type]
@@ -69,6 +75,7 @@ def finite_differences(
     precision: Mapping[TensorArg, float],
     *,
     may_cancel: bool,
+    is_step_relative: bool = True,
 ) -> dict[TensorArg, list[Estimate]]:
     """
     For the inputs in `precision`, which is the relative error allowed in each term of their sum.
@@ -85,7 +92,7 @@ def finite_differences(
     def slope(name: str, item: int, index: int, direction: int) -> tuple[Array, float]:
         moved = [np.array(array) for array in arrays[name]]
         before = moved[item].flat[index]
-        moved[item].flat[index] += direction * _STEP * max(abs(before), 1)
+        moved[item].flat[index] += direction * STEP * max(abs(before) * is_step_relative, 1)
         step = moved[item].flat[index] - before
         change = flat(function({**arrays, name: moved})) - centre
         noise = np.sum(np.abs(centre * weights)[change != 0]) * 1e-15 / abs(step)

@@ -6,18 +6,18 @@ tolerance follows from the body: tight for `a + b`, and wide only where the body
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..catalogue.dtypes import FLOAT64, DType
+from ..catalogue.dtypes import BOOL, FLOAT64, INT64, DType
 from ..catalogue.model import Assignment, TensorArg, TypeVariable
-from ..kernel.functions import FUNCTIONS, SCANS
+from ..kernel.functions import COMPARISONS, FUNCTIONS, LINEAR_SCANS, SCANS
 from ..kernel.graph import Node
-from ..kernel.typer import Typed, Typer
+from ..kernel.typer import WIDENED, Typed, Typer, Weak, whole_exponents
 from . import passes
 from .estimates import Estimate, Purpose, converted, exact, finite_sizes, propagated
 from .numbers import Array, carrier, distance
@@ -50,6 +50,7 @@ _NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
     ),
     "round": lambda a: np.rint(a) if a.dtype.kind == "f" else a,
     "fma": _fma,
+    "gap_between": lambda a, b: np.where(a == b, 0, a - b),
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "erf": scipy.special.erf,
     "erfc": np.vectorize(math.erfc, otypes=[float]),  # SciPy's loses digits in the tail.
@@ -97,8 +98,14 @@ class Oracle:
             return self._converted(exact(value), typed.type)
         if typed.op == "leaf":
             return self._converted(self.inputs[node.value], typed.type)
+        is_whole = typed.op == "convert" and not typed.args[0].type.is_float
+        if is_whole and node.is_uniform and self._has_negative_power(node):
+            real = Typer({}, lambda part: part.op == "host", real_powers=True)
+            return self._converted(self._estimate(real.natural(node)), typed.type)
         args = [self._operand(arg) for arg in typed.args]
         if typed.op == "convert":
+            return self._converted(args[0], typed.type)
+        if typed.op == "cast" and self._keeps_number(node):
             return self._converted(args[0], typed.type)
         if typed.op == "cast":
             return self._converted(args[0], self.typer.dtype(node.value))
@@ -116,6 +123,23 @@ class Oracle:
         ):
             return Estimate(found.value, found.error + np.finfo(np.float64).smallest_normal)
         return found
+
+    def widen_for(self, numbers: Sequence[Node], variables: Sequence[TypeVariable]) -> None:
+        """Picks the kernel's variant, by whether these uniform nodes fit these types."""
+        integers = [d for d in map(self.typer.dtype, variables) if d.kind in ("int", "uint")]
+        values = [self._estimate(self.typer.natural(number)).value for number in numbers]
+        fits = all(d.bits == 64 or d.range[0] <= v <= d.range[1] for d in integers for v in values)
+        self.typer = _typer((*self.typer.assignment.items(), (WIDENED, BOOL if fits else INT64)))
+
+    def _has_negative_power(self, node: Node) -> bool:
+        exponents = whole_exponents(node) if self.typer.infer(node) == Weak.INT else []
+        return any(self._estimate(self.typer.natural(e)).value < 0 for e in exponents)
+
+    def _keeps_number(self, cast: Node) -> bool:
+        """A bare number is not rounded by the cast that makes a real function's argument."""
+        (source,) = cast.args
+        is_number = source.op == "input" and self.inputs[source.value].is_number
+        return is_number and cast.value.float_of is source.value.type
 
     def _operand(self, typed: Typed) -> Estimate:
         """Nothing is known of what follows from a value that may overflow its compute type."""
@@ -142,6 +166,10 @@ class Oracle:
         return np.arange(math.prod(shape)).reshape(shape)
 
     def _mixed(self, typed: Typed, values: Estimate, index: Estimate | None = None) -> Estimate:
+        if index is not None and typed.op in LINEAR_SCANS:
+            start = float(self._estimate(self.typer.natural(typed.node.value)).value)
+            terms, reverse = index.spread(self.elements), typed.op.startswith("reversed")
+            return passes.linear_scan(values, terms, start, self.axes, reverse=reverse)
         if index is not None:
             axis = self._axis(typed.node)
             index = index.spread(np.broadcast_shapes(index.value.shape, [1] * len(self.elements)))
@@ -166,6 +194,8 @@ def _where(condition: Estimate, yes: Estimate, no: Estimate) -> Estimate:
 def _computed(typed: Typed, *values: Array) -> Array:
     if typed.op == "nextafter":  # It steps by the spacing of its own type.
         values = tuple(value.astype(typed.type.name) for value in values)
+    if typed.op in COMPARISONS and typed.args[0].type != typed.args[1].type:
+        values = tuple(value.astype(np.longdouble) for value in values)  # It holds both.
     function = _NOT_IN_NUMPY.get(typed.op) or getattr(np, typed.op)
     return np.asarray(function(*values), carrier(typed.type))
 
@@ -180,6 +210,11 @@ def _applied(typed: Typed, args: list[Estimate]) -> Estimate:
     ):  # The ends of the intervals may both miss a point within.
         close = distance(args[0].value, args[1].value) <= args[0].error + args[1].error
         error = np.where(close & (args[0].error + args[1].error > 0), np.inf, error)
+    if typed.op in ("sin", "cos", "tan"):
+        # The ends say nothing of an interval that holds a turn, or a pole.
+        reach = args[0].error
+        has_pole = (typed.op == "tan") & (np.abs(np.cos(args[0].value)) < reach)
+        error = np.where((reach > 1) | has_pole, np.inf, error)
     if typed.op == "pow" and typed.type.is_float:
         # Of a negative base: NaN, but for the whole numbers within the interval.
         error = np.where((args[0].value < 0) & (args[1].error > 0), np.inf, error)

@@ -40,6 +40,45 @@ def scan(combiner: str, found: Estimate, axis: int, dtype: DType, *, reverse: bo
     return _folded(combiner, fold, found, found.value.shape[axis], dtype)
 
 
+def linear_scan(
+    factors: Estimate, terms: Estimate, start: float, axes: tuple[int, ...], *, reverse: bool
+) -> Estimate:
+    """In float64, in row-major order over the axes."""
+    last = range(-len(axes), 0)
+    moved = np.moveaxis(factors.value, sorted(axes), last).shape
+    length = math.prod(moved[len(moved) - len(axes) :])
+    rows = (math.prod(moved[: len(moved) - len(axes)]), length)
+
+    def states(a: Array, b: Array, first: float) -> Array:
+        a, b = (np.moveaxis(x, sorted(axes), last).reshape(rows) for x in np.broadcast_arrays(a, b))
+        step = -1 if reverse else 1
+        found = _states(a[:, ::step], b[:, ::step], first)[:, ::step]
+        return np.moveaxis(found.reshape(moved), last, sorted(axes))
+
+    value, layout = states(factors.value, terms.value, start), FLOAT64.floats
+    sizes = np.abs(factors.value), np.abs(terms.value)
+    least = states(*sizes, abs(start))
+    # Each step may also underflow, and later factors may make that large.
+    most = states(sizes[0] + factors.error, sizes[1] + terms.error + layout.smallest, abs(start))
+    error = most - least + most * layout.eps * 2 * length
+    # Nothing is known after an overflow, nor after a factor that is not finite.
+    is_beyond = ~(most <= layout.max)
+    is_known = ~is_beyond & (states(np.ones(1), is_beyond | ~np.isfinite(sizes[0]), 0) == 0)
+    return Estimate(value.astype(np.float64), np.where(is_known, error, np.inf).astype(np.float64))
+
+
+def _states(factors: Array, terms: Array, start: float) -> Array:
+    """By doubling: each place gathers the steps of 1, 2, 4 and more places before it."""
+    a = np.pad(factors.astype(np.longdouble), ((0, 0), (1, 0)))[:, :-1]
+    b = np.pad(terms.astype(np.longdouble), ((0, 0), (1, 0)), constant_values=start)[:, :-1]
+    span = 1
+    while span < b.shape[1]:
+        b[:, span:] += np.where(b[:, :-span] == 0, 0, a[:, span:] * b[:, :-span])
+        a[:, span:] = a[:, span:] * a[:, :-span]
+        span *= 2
+    return b
+
+
 def _extreme(name: str, found: Estimate, axes: tuple[int, ...], dtype: DType) -> Estimate:
     along: dict[str, Any] = {"axis": axes, "keepdims": True}
     ends = (-np.inf, np.inf) if dtype.is_float else dtype.range

@@ -95,9 +95,14 @@ def _gather(x: Tensor, axis: int, index: Tensor) -> Tensor:
 
 
 def _scatter(
-    x: Tensor, axis: int, index: Tensor, values: Tensor, combine: str = "replace"
+    x: Tensor,
+    axis: int,
+    index: Tensor,
+    values: Tensor,
+    combine: str = "replace",
+    corner: bool = False,
 ) -> Tensor:
-    shape = _spliced(x, axis, 1, [index.shape[axis]])
+    shape = index.shape if corner else _spliced(x, axis, 1, [index.shape[axis]])
     places = places_along(axis, np.broadcast_to(index.array.astype(np.int64), shape))
     result, terms = np.array(x.array), np.broadcast_to(values.array, shape)
     if combine == "add":

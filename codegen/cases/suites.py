@@ -22,6 +22,7 @@ from .calls import (
     is_valid_call,
     primary_type,
     resolve_types,
+    stores_fit,
     valid_calls,
     violating_call,
 )
@@ -48,7 +49,7 @@ _MANY_ROWS = "many rows of plain"  # A style.
 Typed = tuple[Call, str, Types]  # With the style of its values.
 
 
-def _spread(calls: Sequence[Call], count: int) -> list[Call]:
+def spread(calls: Sequence[Call], count: int) -> list[Call]:
     return (
         list(calls)
         if len(calls) <= count
@@ -100,7 +101,7 @@ class ForwardSuite:
         yield from self._refusals(dtype)
 
     def _refusals(self, dtype: DType) -> Iterator[Case]:
-        for call, _, types in self._typed(((call, "plain") for call in self._oversized), dtype):
+        for call, _, types in self.typed(((call, "plain") for call in self._oversized), dtype):
             inputs = self.inputs(self.draw(call, "plain", types), types)
             yield Case(f"oversized, {call}", inputs, call.attrs, (), "ValueError")
         for index, code in enumerate(self.op.require):
@@ -114,16 +115,16 @@ class ForwardSuite:
                     )
 
     def typed_calls(self, dtype: DType) -> Iterator[Typed]:
-        return self._typed(self._styled_calls(), dtype)
+        return self.typed(self._styled_calls(), dtype)
 
     def plain_calls(self, dtype: DType) -> Iterator[Typed]:
-        return self._typed(((call, "plain") for call in self.calls), dtype)
+        return self.typed(((call, "plain") for call in self.calls), dtype)
 
     def hard_calls(self, dtype: DType) -> Iterator[Typed]:
-        yield from self._typed(self._hard_styled_calls(dtype), dtype)
+        yield from self.typed(self._hard_styled_calls(dtype), dtype)
         if dtype.bits == 64 and not dtype.is_float:
             calls = hard_calls.long_scalars(self.op, self.calls, self._is_valid)
-            yield from self._typed(((call, "plain") for call in calls), dtype)
+            yield from self.typed(((call, "plain") for call in calls), dtype)
 
     def _hard_styled_calls(self, dtype: DType) -> Iterator[tuple[Call, str]]:
         yield from ((call, "plain") for call in self._partly_empty)
@@ -155,13 +156,14 @@ class ForwardSuite:
     def _middling(self) -> list[Call]:
         return [call for call in self.calls if 300 < call.size < 10_000] or self.calls
 
-    def _typed(self, styled: Iterable[tuple[Call, str]], dtype: DType) -> Iterator[Typed]:
+    def typed(self, styled: Iterable[tuple[Call, str]], dtype: DType) -> Iterator[Typed]:
         chosen_by = primary_type(self.op).attr
         for turn, (given, style) in enumerate(styled):
             call = given.with_attr(chosen_by.name, dtype) if chosen_by else given
             types = resolve_types(self.op, call, dtype, turn, self.catalogue)
             is_allowed = all(types[v] in v.allowed for v in self.op.types if v.is_derived)
-            if is_allowed and first_false(self.op, call, types) is None:
+            fits = is_allowed and stores_fit(self.op, call, types, self.catalogue)
+            if fits and first_false(self.op, call, types) is None:
                 yield call, style, types
 
     def _styled_calls(self) -> Iterator[tuple[Call, str]]:
@@ -175,7 +177,7 @@ class ForwardSuite:
             "repeated",
             *(["first", "middle", "last"] if self.op.over is not None else []),
         ]
-        styled = _spread(middling, 1 if self.sizes else 5)
+        styled = spread(middling, 1 if self.sizes else 5)
         yield from ((call, style) for style in styles for call in styled)
         for attr in (attr for attr in self.op.attrs if attr.type == "dtype"):
             for turn, other in enumerate(self.catalogue.built(self.catalogue.dtypes.values())):
@@ -246,7 +248,7 @@ class BackwardSuite:
         small = [entry for entry in typed if entry[1] == "plain" and entry[0].size <= 2 * _SMALL]
         small = small or sorted(typed, key=lambda entry: entry[0].size)[:1]
         most = _MOST_DIFFERENCED // 4 if self.forward.sizes else _MOST_DIFFERENCED
-        chosen = _spread([call for call, _, _ in small], most)
+        chosen = spread([call for call, _, _ in small], most)
         cases = [self._differenced_case(call, types) for call, _, types in small if call in chosen]
         if typed and not any(cases):
             raise CatalogueError(
@@ -310,7 +312,9 @@ class BackwardSuite:
     def _derived_case(self, call: Call, style: str, types: Types, turn: int) -> Case:
         assert self.program is not None
         arrays, inputs = self._arguments(call, style, types, self.forward.draw(call, style, types))
-        gradients = derived_gradients(self.program, self.forward.catalogue, call, types, arrays)
+        gradients = derived_gradients(
+            self.program, Bodies(self.forward.catalogue), call, types, arrays
+        )
         if turn % 5 == 0 and len(gradients) > 1:  # A caller may want only some of them.
             del gradients[list(gradients)[turn % len(gradients)]]
         outputs = self._outputs({arg: [estimate] for arg, estimate in gradients.items()}, types)
@@ -357,7 +361,7 @@ class BackwardSuite:
             return None
         arrays, inputs = self._arguments(call, "plain", types, finite)
         derived = (
-            derived_gradients(self.program, self.forward.catalogue, call, types, arrays)
+            derived_gradients(self.program, Bodies(self.forward.catalogue), call, types, arrays)
             if self.program
             else {}
         )

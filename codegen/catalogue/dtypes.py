@@ -103,6 +103,19 @@ def sum_type(dtype: DType) -> DType:
     return MACHINE["uint64"] if dtype.kind == "uint" else INT64
 
 
+def compared_type(own: DType, other: DType) -> DType:
+    """The narrowest that holds both. Where none does, the widest of its own kind."""
+
+    def is_exact(wide: DType, narrow: DType) -> bool:
+        if wide.is_float == narrow.is_float:
+            return holds(wide, narrow)
+        return wide.is_float and narrow.range[1] < min(wide.floats.max, 2 / wide.floats.eps)
+
+    candidates = (result_type(own, other), FLOAT32, FLOAT64)
+    common = (dtype for dtype in candidates if is_exact(dtype, own) and is_exact(dtype, other))
+    return next(common, FLOAT64 if own.is_float else sum_type(own))
+
+
 def compute_type(dtype: DType) -> DType:
     return dtype.compute
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from ..diagnostics import Report, each, unknown
 from .load_attrs import load_attr
-from .load_tests import load_example, load_sample
+from .load_tests import load_example, load_sample, load_unstable
 from .load_types import Types
 from .model import DEVICE, Attr, Catalogue, Op, Signature, TensorArg
 from .source import Code, Value
@@ -14,7 +14,7 @@ _BODIES = ("kernel", "move", "compose", "native")
 KEYS = (
     *("doc", "inputs", "outputs", "attrs", "positional", "types", "require", "shape", "over"),
     *_BODIES,
-    *("updates", "grad", "reference", "magnitude", "samples", "examples"),
+    *("updates", "grad", "reference", "magnitude", "unstable", "samples", "examples"),
 )
 _RESERVED = ("out", "device", "stream", "grad", "raises")
 
@@ -63,6 +63,7 @@ def load_op(key: Value, entry: Value, catalogue: Catalogue, report: Report) -> O
     samples = listed("samples", lambda value: load_sample(value, op, dtypes))
     examples = listed("examples", lambda value: load_example(value, op, dtypes))
     reference, magnitude = part("reference", Code.parse), part("magnitude", Code.parse)
+    unstable = part("unstable", load_unstable) or {}
     vital.stop_on_mistake()
     assert body is not None
     return Op(
@@ -79,6 +80,7 @@ def load_op(key: Value, entry: Value, catalogue: Catalogue, report: Report) -> O
         declares_gradient=fields.get("grad", absent).data is not None,
         reference=reference,
         magnitude=magnitude,
+        unstable=unstable,
         samples=samples,
         examples=examples,
         entry=repr(entry.plain()),

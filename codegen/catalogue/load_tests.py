@@ -1,4 +1,4 @@
-"""An op's `samples` and `examples`."""
+"""An op's `samples`, `examples` and `unstable`."""
 
 import ast
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from typing import Any
 
 from .dtypes import DType
 from .load_attrs import attr_value, number
-from .model import Example, Sample, SampleInput, Signature, TensorArg
+from .model import HARD_KINDS, Example, Sample, SampleInput, Signature, TensorArg
 from .source import Code, Value
 
 _ERRORS = ("ValueError", "TypeError", "IndexError", "MemoryError")
@@ -36,6 +36,10 @@ def load_example(entry: Value, op: Signature, dtypes: Mapping[str, DType]) -> Ex
             _literal_shape(tensor)
     values = {arg.name: fields[arg.name].plain() for arg in tensors}
     return Example(entry.at, values, _attrs(fields, op, dtypes), raises)
+
+
+def load_unstable(entry: Value) -> dict[str, str]:
+    return {kind: reason.string() for kind, reason in entry.fields(HARD_KINDS).items()}
 
 
 def _is_given(arg: TensorArg, fields: Mapping[str, Value]) -> bool:

@@ -21,7 +21,7 @@ from .model import (
 )
 from .source import Code, Value
 
-_FUNCTIONS = ("sum_type", "compute_type", "float_type", "result_type")
+_FUNCTIONS = ("sum_type", "compute_type", "float_type", "result_type", "compared_type")
 
 
 class Types:
@@ -129,7 +129,8 @@ class Types:
                     known = [*self.entries, *self.catalogue.dtypes]
                     raise code.error(node, unknown("type variable or dtype", name, known))
                 case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in _FUNCTIONS:
-                    if len(args) < 2 if name == "result_type" else len(args) != 1:
+                    wanted = {"result_type": max(len(args), 2), "compared_type": 2}.get(name, 1)
+                    if len(args) != wanted:
                         raise code.error(node, f"{name} cannot take {len(args)} arguments")
                     return TypeCall(name, tuple(translate(arg) for arg in args))
             raise code.error(node, f"expected a type, or a call of {', '.join(_FUNCTIONS)}")

@@ -27,11 +27,14 @@ class TypeSet:
 
 ANY_DTYPE = TypeSet(frozenset(dtypes.KINDS))
 
+HARD_KINDS = ("plain", "constant", "offset", "tails", "overflow", "underflow", "infinity")
+
 TYPE_FUNCTIONS: dict[str, Callable[..., DType]] = {
     "sum_type": dtypes.sum_type,
     "compute_type": dtypes.compute_type,
     "float_type": dtypes.float_type,
     "result_type": lambda *types: functools.reduce(dtypes.result_type, types),
+    "compared_type": dtypes.compared_type,
     "gradient_type": dtypes.gradient_type,
 }
 
@@ -81,9 +84,10 @@ def evaluate_type(expression: TypeExpression, assignment: Assignment) -> DType:
     if isinstance(expression, TypeCall):
         arguments = (evaluate_type(arg, assignment) for arg in expression.args)
         return TYPE_FUNCTIONS[expression.function](*arguments)
-    return (
-        expression if isinstance(expression, DType) else expression.fixed or assignment[expression]
-    )
+    if isinstance(expression, DType):
+        return expression
+    # The tests assign float64 even to a variable of one dtype.
+    return assignment.get(expression) or expression.fixed or assignment[expression]
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,6 +172,7 @@ class Op(Signature):
     declares_gradient: bool  # It has the key `grad`, if only to say `none`.
     reference: Code | None
     magnitude: Code | None  # For a native op that sums: the sum of its terms' sizes.
+    unstable: Mapping[str, str]  # The kinds of hard input at which the audit excuses it, and why.
     samples: tuple[Sample, ...]
     examples: tuple[Example, ...]
     entry: str  # All that its entry says, without its place in the file.

@@ -80,6 +80,11 @@ def _scan(parser: "Parser", call: ast.Call) -> Node:
     return parser.graph.place(_name(call), *_along_over(parser, call))
 
 
+def linear_scan(parser: "Parser", call: ast.Call) -> Node:
+    factor, start, term = _along_over(parser, call, 3)
+    return parser.graph.place(_name(call), factor, term, value=start)
+
+
 def _count(parser: "Parser", call: ast.Call) -> Node:
     _along_over(parser, call, 0)
     return parser.make(call, "host", value=COUNT)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..catalogue.model import Catalogue, Op, TensorArg, TypeVariable
 from .builtins import type_fact
-from .functions import FOR_HIGHER_ORDERS, FUNCTIONS, MIXERS, REDUCTIONS
+from .functions import FOR_HIGHER_ORDERS, FUNCTIONS, LINEAR_SCANS, MIXERS, REDUCTIONS
 from .graph import Graph, Level, Node, in_order
 from .parser import Parser
 
@@ -30,7 +30,7 @@ def reach(parser: Parser, node: Node, mask: Node) -> Node:
     if mask.is_uniform and node.level == Level.FULL:
         return mask
     names = {"m": mask, "b": node.args[-1], "axis": node.value or node}
-    if node.is_reduction:
+    if node.is_reduction or node.op in LINEAR_SCANS:
         return parser.formula("any(m)", names) if mask.level == Level.FULL else mask
     if node.level == Level.REDUCED:
         return parser.formula(
@@ -91,7 +91,7 @@ class Differentiator:
         if node.level == Level.REDUCED:
             return Term(term.value, reach(self.parser, node, mask))
         names = {"g": term.value, "y": node, "m": mask, "axis": node.value or node}
-        formula = self.overrides.get(node.op, (None,))[0] or MIXERS[node.op].derivative
+        formula = MIXERS[node.op].derivative
         value = self.parser.formula(formula, names | dict(zip("ab", node.args, strict=False)))
         needs_mask = term.mask is not None and node.args[0].op != "input"
         return Term(value, reach(self.parser, node, mask) if needs_mask else None)

@@ -32,12 +32,26 @@ def _winner(own: str, sign: str, other: str) -> str:
     return f"where(a == b, g * 0.5, where({own} {sign} {other} or isnan({own}), g, 0))"
 
 
+def _share(own: str, other: str) -> str:
+    """Of logaddexp. A sum of two impossible events is masked, and has no gradient."""
+    return f"where(a == -inf and b == -inf, 0, g * sigmoid(gap_between({own}, {other})))"
+
+
+def _angle_slope(gradient: str, across: str) -> str:
+    return f"where(isinf(hypot(a, b)), 0, {gradient} * ({across} / hypot(a, b)) / hypot(a, b))"
+
+
+def _direction(own: str) -> str:
+    return f"g * where(isinf({own}), sign({own}), {own} / y)"
+
+
 _ROUNDED = 0.5
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 FUNCTIONS: dict[str, Function] = {
     "add": Function("any", ("g", "g"), _ROUNDED),
     "subtract": Function("number", ("g", "-g"), _ROUNDED),
+    "gap_between": Function("float", ("g", "-g"), _ROUNDED),
     "multiply": Function("any", ("g * b", "g * a"), _ROUNDED),
     "divide": Function("float", ("g / b", "-g * y / b"), _ROUNDED),
     "floor_divide": Function("number", (None, None), 2),
@@ -56,7 +70,7 @@ FUNCTIONS: dict[str, Function] = {
     "philox": Function("index", (None, None, None)),
     "stop_gradient": Function("any", (None,)),
     **{name: Function("number", (None,)) for name in ("floor", "ceil", "trunc", "round")},
-    **{name: _predicate("any", 2) for name in _COMPARISONS},
+    **{name: _predicate("any", 2) for name in COMPARISONS},
     **{name: _predicate("any", 1) for name in ("isnan", "isinf", "isfinite")},
     "signbit": _predicate("float", 1),
     **{f"logical_{name}": _predicate("bool", 2) for name in ("and", "or", "xor")},
@@ -69,7 +83,10 @@ FUNCTIONS: dict[str, Function] = {
     "rsqrt": Function("float", ("g * -0.5 * y / a",), 1.5),
     "pow": Function(
         "number",
-        ("where(b == 0, 0, g * b * a ** (b - 1))", "where(a == 0 and b >= 0, 0, g * y * log(a))"),
+        (
+            "where(b == 0 or (isinf(b) and y == 0), 0, g * b * a ** (b - 1))",
+            "where((a == 0 and b >= 0) or (isinf(a) and b < 0), 0, g * y * log(a))",
+        ),
         4,
     ),
     "exp": Function("float", ("g * y",), 2),
@@ -78,22 +95,19 @@ FUNCTIONS: dict[str, Function] = {
     "log1p": Function("float", ("g / (1 + a)",), 1),
     "log2": Function("float", ("g / a * (1 / log(2))",), 1),
     "log10": Function("float", ("g / a * (1 / log(10))",), 2),
-    "logaddexp": Function(
-        "float", ("g * sigmoid(a - b)", "g * sigmoid(b - a)"), 4, ulps_of_at_least=1
-    ),
+    "logaddexp": Function("float", (_share("a", "b"), _share("b", "a")), 4, ulps_of_at_least=1),
     "sin": Function("float", ("g * cos(a)",), 2),
     "cos": Function("float", ("-g * sin(a)",), 2),
     "tan": Function("float", ("g * (1 + y * y)",), 4),
     "asin": Function("float", ("g * rsqrt((1 - a) * (1 + a))",), 2),
     "acos": Function("float", ("-g * rsqrt((1 - a) * (1 + a))",), 2),
     "atan": Function("float", ("g / (1 + a * a)",), 2),
-    "atan2": Function(
-        "float", ("g * b / hypot(a, b) / hypot(a, b)", "-g * a / hypot(a, b) / hypot(a, b)"), 3
-    ),
-    "hypot": Function("float", ("g * (a / y)", "g * (b / y)"), 3),
+    "atan2": Function("float", (_angle_slope("g", "b"), _angle_slope("-g", "a")), 3),
+    "hypot": Function("float", (_direction("a"), _direction("b")), 3),
     "sinh": Function("float", ("g * cosh(a)",), 3),
     "cosh": Function("float", ("g * sinh(a)",), 2),
-    "tanh": Function("float", ("g * (1 - y * y)",), 2),
+    # Not 1 - y * y, which cancels to zero for large a.
+    "tanh": Function("float", ("g * 4 * sigmoid(2 * a) * sigmoid(-2 * a)",), 2),
     "asinh": Function("float", ("g / hypot(a, 1)",), 3),
     "acosh": Function("float", ("g * rsqrt(a - 1) * rsqrt(a + 1)",), 4),
     "atanh": Function("float", ("g / ((1 - a) * (1 + a))",), 3),
@@ -108,28 +122,24 @@ FUNCTIONS: dict[str, Function] = {
 COSTLY = {name for name, function in FUNCTIONS.items() if function.ulps >= 1} | {"philox"}
 
 # For floats, these leave rare arguments to libm, through the functor's pass.
-ESCAPING = {"sin", "cos", "tan", "fmod", "remainder", "floor_divide"}
+ESCAPING = {"sin", "cos", "tan", "fmod", "remainder"}
 
 _TIE = "where(a == y or isnan(a), g / sum(a == y or isnan(a)), 0)"
-_OTHERS = "prod(where(a == 0, 1, a))"
+
+# linear_scan(factor, start, term) gives each element the state that reaches it along `over`, and
+# the element moves that on to factor * state + term. Products are differentiated by it, because
+# dividing by an element fails at zeros and on underflow. Only the built-in catalogue can call it.
+LINEAR_SCANS = ("linear_scan", "reversed_linear_scan")
+_WIDE = "cast(a, float64)"
+_BEFORE = f"linear_scan({_WIDE}, 1, 0.0)"  # The product of the earlier elements.
 
 # The primitive reductions, with their derivatives.
 REDUCTIONS = {
     "sum": "g",
-    "prod": f"g * where(sum(a == 0) == (a == 0), where(a == 0, {_OTHERS}, {_OTHERS} / a), 0)",
+    "prod": f"g * ({_BEFORE} * reversed_linear_scan({_WIDE}, 1, 0.0))",
     "max": _TIE,
     "min": _TIE,
 }
-
-
-def _at_zero(nth: int, otherwise: str) -> str:
-    """cumprod's derivative at a row's nth zero, where dividing by the element fails."""
-    here = f"(a == 0 and cumsum(a == 0) == {nth})"
-    others = f"cumprod(where({here}, 1, a))"
-    return f"where({here}, reversed_cumsum(where(m, g * {others}, 0)), {otherwise})"
-
-
-_BY_DIVISION = "reversed_cumsum(where(m, g * y, 0)) / a"
 
 
 @dataclass(frozen=True)
@@ -143,32 +153,27 @@ class Mixer:
     reach: str
 
 
+# Where no gradient arrives, an infinite element makes no NaN.
+_ONWARD = f"where(m and (g != 0 or isfinite(a)), g * {_WIDE}, 0)"
+
 # `at` and `add_at` see their index as b.
 MIXERS = {
     "cumsum": Mixer("reversed_cumsum(where(m, g, 0))", "reversed_cumsum(m) > 0"),
     "reversed_cumsum": Mixer("cumsum(where(m, g, 0))", "cumsum(m) > 0"),
     "cumprod": Mixer(
-        f"where(cumsum(a == 0) == 0, {_BY_DIVISION}, {_at_zero(1, '0')})", "reversed_cumsum(m) > 0"
+        f"{_BEFORE} * (where(m, g, 0) + reversed_linear_scan({_WIDE}, 0, {_ONWARD}))",
+        "reversed_cumsum(m) > 0",
     ),
     "at": Mixer("add_at(where(m, g, 0), axis, b)", "add_at(cast(m, float32), axis, b) > 0"),
     "add_at": Mixer("at(where(m, g, 0), axis, b)", "at(m, axis, b)"),
 }
 SCANS = {"cumsum": "sum", "reversed_cumsum": "sum", "cumprod": "prod"}  # With their combiners.
 
-_ZEROS = "where(a == 0, a, 0)"
-_BUT_ZEROS = f"where(a == 0, {_OTHERS}, {_OTHERS} / a)"
-_OTHER_ZEROS = "sum(a == 0) - (a == 0)"
-
 # Where a derivative above is a constant 0 at a special point, its own derivative there is lost.
 # These have the same values and keep it, at a cost that a first derivative need not pay.
 FOR_HIGHER_ORDERS: dict[str, tuple[str | None, ...]] = {
     "pow": (
-        "where(b == 0 and not isfinite(1 / a), 0, g * b * a ** (b - 1))",
+        "where((b == 0 and not isfinite(1 / a)) or (isinf(b) and y == 0), 0, g * b * a ** (b - 1))",
         FUNCTIONS["pow"].derivatives[1],
-    ),
-    "cumprod": (f"where(a != 0, {_BY_DIVISION}, {_at_zero(1, _at_zero(2, '0'))})",),
-    "prod": (
-        f"g * where({_OTHER_ZEROS} == 0, {_BUT_ZEROS}, "
-        f"where({_OTHER_ZEROS} == 1, {_BUT_ZEROS} * (sum({_ZEROS}) - {_ZEROS}), 0))",
     ),
 }

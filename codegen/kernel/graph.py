@@ -8,7 +8,7 @@ from typing import Any
 from ..catalogue.dtypes import BOOL, INT64
 from ..catalogue.model import TensorArg, TypeVariable
 from ..diagnostics import Location
-from .functions import MIXERS, REDUCTIONS
+from .functions import LINEAR_SCANS, MIXERS, REDUCTIONS
 
 
 class Level(IntEnum):
@@ -39,7 +39,7 @@ class Node:
     """
     `op` is a function, a reduction, a scan, or one of these, with its `value`: input (TensorArg),
     literal (a number), host (Host), cast (TypeVariable), where (None), coord, at and add_at (the
-    axis, a uniform Node), position (True over all axes, False over those of `over`).
+    axis, a uniform Node), the linear scans (the start, likewise), position (True over all axes, False over those of `over`).
     """
 
     op: str
@@ -56,7 +56,7 @@ class Node:
     @property
     def is_pass(self) -> bool:
         """Whether it takes a pass of its own over the elements, with its result in memory."""
-        return self.is_reduction or self.op in MIXERS
+        return self.is_reduction or self.op in MIXERS or self.op in LINEAR_SCANS
 
     @property
     def is_position(self) -> bool:

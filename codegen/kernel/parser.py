@@ -15,8 +15,8 @@ from ..rules.functions import RULE_FUNCTIONS
 from ..rules.op_calls import OPERATORS
 from ..rules.scope import Scope
 from ..rules.translator import Translator
-from .builtins import BUILTINS, finfo
-from .functions import FUNCTIONS
+from .builtins import BUILTINS, finfo, linear_scan
+from .functions import FUNCTIONS, LINEAR_SCANS
 from .graph import Graph, Host, Node
 from .inline import CallSite, call_site
 from .lineups import new_axes
@@ -240,6 +240,9 @@ class Parser:
             return self.make(node, name, *map(self.parse, self.arguments(node, _ARITIES[name])))
         if name in BUILTINS:
             return BUILTINS[name](self, node)
+        is_formula = self.scope is None and self.site is None
+        if name in LINEAR_SCANS and (is_formula or self.catalogue.base is None):
+            return linear_scan(self, node)
         callee = self.catalogue.ops.get(name)
         if callee is None:
             known = [*KERNEL_FUNCTIONS, *self.catalogue.ops]

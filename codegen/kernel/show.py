@@ -40,6 +40,6 @@ def _expression(node: Node, args: list[ast.expr]) -> ast.expr:
         return ast.parse(str(node.value.written or node.value.python), mode="eval").body
     if node.op == "cast":
         args = [*args, ast.Name(node.value.name)]
-    elif isinstance(node.value, Node):  # An axis.
+    elif isinstance(node.value, Node):  # An axis, or a start.
         args = [*args[:1], ast.Name(body_text({"": node.value})[-1][len(" = ") :]), *args[1:]]
     return ast.Call(ast.Name(node.op), args, [])

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..catalogue.dtypes import MACHINE, DType
+from ..catalogue.dtypes import INT64, MACHINE, DType
 from ..catalogue.model import (
     Assignment,
     Catalogue,
@@ -21,8 +21,9 @@ from ..catalogue.model import (
 from ..diagnostics import CatalogueError
 from ..limits import MAX_OPERANDS, MAX_TYPE_COMBINATIONS, MAX_VARIANTS
 from .graph import AS_INDEX, Node, in_order
+from .numbers import narrowed_numbers, with_widenings
 from .program import Program
-from .typer import Typed, Typer, Weak
+from .typer import WIDENED, Typed, Typer, Weak
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +117,8 @@ class Stage:
         distinct = {
             tuple(assignment[v] for v in key): assignment for assignment in reversed(assignments)
         }
-        if len(distinct) > MAX_VARIANTS:
+        # A widened variant does not count, so that the limit is one on the entry's own types.
+        if sum(a.get(WIDENED) != INT64 for a in distinct.values()) > MAX_VARIANTS:
             cause = f"its types need {len(distinct)} kernels, and the limit is {MAX_VARIANTS}"
             raise CatalogueError(at, f"{cause}; narrow them, or let inputs share one")
         order = list(MACHINE.values())
@@ -132,7 +134,8 @@ class Stage:
             if any(isinstance(Typer(a, self.is_leaf).infer(root), Weak) for a in assignments):
                 used.append(target.type)
         declared = {found for variable in used for found in self._declared(variable)}
-        return [v for v in self.program.op.types if v in declared and v.fixed is None]
+        key = [v for v in self.program.op.types if v in declared and v.fixed is None]
+        return key + [WIDENED] * (WIDENED in assignments[0])
 
     def _declared(self, expression: TypeExpression | None) -> Iterator[TypeVariable]:
         if isinstance(expression, TypeCall):
@@ -156,6 +159,12 @@ class Stage:
 
 def compute_assignments(program: Program, catalogue: Catalogue) -> Sequence[Assignment]:
     """Every choice of compute types that a call can have."""
+    assignments = _type_assignments(program, catalogue)
+    may_widen = narrowed_numbers(program, assignments)
+    return list(with_widenings(program, assignments)) if may_widen else assignments
+
+
+def _type_assignments(program: Program, catalogue: Catalogue) -> Sequence[Assignment]:
     op = program.op
     partial: list[dict[TypeVariable, DType]] = [{}]
     for variable in op.types:
@@ -172,7 +181,7 @@ def compute_assignments(program: Program, catalogue: Catalogue) -> Sequence[Assi
     if floats or catalogue.selected_dtypes is None:
         return floats
     # No float is selected, but a table of kernels cannot be empty.
-    return compute_assignments(program, replace(catalogue, selected_dtypes=None))
+    return _type_assignments(program, replace(catalogue, selected_dtypes=None))
 
 
 def check_indices(program: Program, catalogue: Catalogue) -> None:

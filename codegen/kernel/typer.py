@@ -5,11 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
-from ..catalogue.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, result_type, sum_type
+from ..catalogue.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    MACHINE,
+    DType,
+    compared_type,
+    result_type,
+    sum_type,
+)
 from ..catalogue.model import Assignment, TypeVariable, evaluate_type
 from ..diagnostics import CatalogueError
-from .functions import FUNCTIONS
-from .graph import Node
+from .functions import COMPARISONS, FUNCTIONS, LINEAR_SCANS
+from .graph import Node, in_order
 
 
 class Weak(IntEnum):
@@ -21,6 +31,10 @@ class Weak(IntEnum):
 
 
 Inferred = DType | Weak
+
+# A kernel in which an attribute meets a narrow integer has two variants. This variable is int64 in
+# the one for attributes that do not fit, whose operations are widened, and bool in the other.
+WIDENED = TypeVariable("widened")
 
 # With weak integers, these give the same values in a float type.
 _EXACT_IN_FLOATS = ("where", "add", "subtract", "multiply", "negative", "maximum", "minimum", "abs")
@@ -55,8 +69,29 @@ def settled(inferred: Inferred, hint: DType | None = None) -> DType:
     return INT64 if inferred == Weak.INT else FLOAT64
 
 
+def _is_negative(number: Node) -> bool:
+    """Whether it is written with a minus sign."""
+    return number.op == "negative" or (number.op == "literal" and number.value < 0)
+
+
+def whole_exponents(node: Node) -> list[Node]:
+    """Those within a uniform node, of the powers of integers. A negative one makes it a float."""
+    typer = Typer({}, lambda _: False)
+    powers = (n for n in in_order([node]) if n.op == "pow" and typer.infer(n) == Weak.INT)
+    exponents = [power.args[1] for power in powers if power.args[1].op != "literal"]
+    try:
+        Typer({}, lambda _: False, real_powers=True).natural(node)
+    except CatalogueError:  # Its bits are used, so it has to stay an integer.
+        return []
+    return exponents
+
+
 class Typer:
-    def __init__(self, assignment: Assignment, is_leaf: Callable[[Node], bool]) -> None:
+    def __init__(
+        self, assignment: Assignment, is_leaf: Callable[[Node], bool], *, real_powers: bool = False
+    ) -> None:
+        """With `real_powers`, a power of two uniform integers is a float."""
+        self.real_powers = real_powers
         self.assignment = assignment
         self.is_leaf = is_leaf
         self.infer = functools.cache(self._infer)
@@ -90,11 +125,64 @@ class Typer:
         if node.op in ("literal", "host"):
             kind = node.value.kind if node.op == "host" else type(node.value).__name__
             return BOOL if kind == "bool" else Weak[kind.upper()]
+        if node.op in LINEAR_SCANS:
+            return FLOAT64
         if node.is_pass:
             values = settled(self.infer(node.args[0]))
             return values if node.op in ("max", "min", "at") else sum_type(values)
         operands = self._operand_type(node)
         return BOOL if node.op != "where" and FUNCTIONS[node.op].is_predicate else operands
+
+    def narrowed(self, node: Node) -> list[Node]:
+        """The function's arguments that the host computes, and that meet a narrow integer."""
+        args = node.args[1:] if node.op == "where" else node.args
+        common = functools.reduce(promote, map(self.infer, args))
+        if not isinstance(common, DType) or common.kind not in ("int", "uint") or common.bits == 64:
+            return []
+        numbers = (arg for arg in args if arg.is_uniform and arg.op != "literal")
+        return [arg for arg in numbers if isinstance(self.infer(arg), Weak)]
+
+    def _compared_type(self, own: Node, other: Node) -> DType:
+        """That of one side of a comparison, such that the comparison is exact."""
+        a, b = self.infer(own), self.infer(other)
+        if isinstance(a, DType) and isinstance(b, DType):
+            return compared_type(a, b)
+        number, beside = (other, a) if isinstance(a, DType) else (own, b)
+        if not isinstance(beside, DType) or beside.kind not in ("int", "uint"):
+            return settled(promote(a, b))
+        pair = (beside, self._type_beside(number, beside))
+        return compared_type(*pair) if number is other else compared_type(*reversed(pair))
+
+    def _type_beside(self, number: Node, integers: DType) -> DType:
+        """One that holds a weak value, for comparing it with those integers."""
+        if self.infer(number) != Weak.INT:
+            return FLOAT64
+        if number.op == "literal":
+            options = (integers, INT64, MACHINE["uint64"])
+            return next((d for d in options if d.range[0] <= number.value <= d.range[1]), FLOAT64)
+        fits = number.is_uniform and integers.bits < 64 and self.assignment.get(WIDENED) == BOOL
+        return integers if fits else INT64
+
+    def _comparison(self, node: Node) -> Typed:
+        def compare(op: str, *types: DType) -> Typed:
+            return Typed(op, BOOL, tuple(map(self.lower, node.args, types)), node)
+
+        def join(op: str, *args: Typed) -> Typed:
+            return Typed(op, BOOL, args, node)
+
+        a, b = node.args
+        types = self._compared_type(a, b), self._compared_type(b, a)
+        exact = compare(node.op, *types)
+        if types[0] == types[1] or Weak.SCALAR not in (self.infer(a), self.infer(b)):
+            return exact
+        # A scalar may be a long integer. That shows only where both round to the same double.
+        whole = next(dtype for dtype in types if not dtype.is_float)
+        tied = join(
+            "logical_and", compare("equal", FLOAT64, FLOAT64), compare(node.op, whole, whole)
+        )
+        return join(
+            "logical_or", tied, join("logical_and", compare("not_equal", FLOAT64, FLOAT64), exact)
+        )
 
     def _operand_type(self, node: Node) -> Inferred:
         args = node.args[1:] if node.op == "where" else node.args
@@ -103,6 +191,10 @@ class Typer:
             low, high = common.range  # Wrapping a literal would make `x < 300` false for bytes.
             if any(arg.op == "literal" and not low <= arg.value <= high for arg in args):
                 common = promote(common, INT64)
+            elif self.assignment.get(WIDENED) == INT64 and self.narrowed(node):
+                common = INT64
+        if node.op == "pow" and common == Weak.INT and node.is_uniform:
+            common = Weak.FLOAT if self.real_powers or _is_negative(args[1]) else common
         takes = "any" if node.op == "where" else FUNCTIONS[node.op].takes
         is_float = common == Weak.FLOAT or (isinstance(common, DType) and common.is_float)
         if takes == "bool":
@@ -140,6 +232,8 @@ class Typer:
         if node.op in ("at", "add_at"):
             args = (self.lower(node.args[0], dtype), self.lower(node.args[1], INT64))
             return Typed(node.op, dtype, args, node)
+        if node.op in COMPARISONS:
+            return self._comparison(node)
         if node.op == "philox":
             return Typed(node.op, dtype, tuple(self.lower(arg, INT64) for arg in node.args), node)
         is_predicate = not node.is_pass and FUNCTIONS[node.op].is_predicate

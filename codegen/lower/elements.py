@@ -8,7 +8,7 @@ from ..kernel.emit import Emitter
 from ..kernel.graph import Node
 from ..kernel.lineups import new_axes
 from ..kernel.program import Program
-from ..kernel.typer import Typer
+from ..kernel.typer import Typer, whole_exponents
 from ..rules.functions import RULE_FUNCTIONS
 from ..rules.scope import Scope
 from ..rules.translator import Translator
@@ -28,10 +28,19 @@ def host_values(nodes: Sequence[Node]) -> tuple[list[str], list[str]]:
     """The statements that compute uniform nodes on the host, and an expression for each."""
     typer = Typer({}, lambda _: False)
     emitter = Emitter(lambda typed: _host_value(typed.node, typed.type.name))
-    values = [
-        node.value.cxx if node.op == "host" else emitter.value(typer.natural(node))
-        for node in nodes
-    ]
+    real = Typer({}, lambda _: False, real_powers=True)
+
+    def value_of(node: Node) -> str:
+        if node.op == "host":
+            return str(node.value.cxx)
+        value = emitter.value(typer.natural(node))
+        signs = [f"{emitter.value(typer.natural(e))} < 0" for e in whole_exponents(node)]
+        if not signs:
+            return value
+        fraction = emitter.value(real.natural(node))
+        return f"({' || '.join(signs)} ? Scalar({fraction}) : Scalar({value}))"
+
+    values = list(map(value_of, nodes))
     return emitter.lines, values
 
 

@@ -6,7 +6,7 @@ from .. import cxx
 from ..catalogue.model import Catalogue, Op, TensorArg, TypeVariable
 from ..diagnostics import CatalogueError
 from ..kernel.differentiate import reach
-from ..kernel.functions import FUNCTIONS, SCANS
+from ..kernel.functions import FUNCTIONS, LINEAR_SCANS, SCANS
 from ..kernel.graph import AS_BOOL, COUNT, Level, Node, in_order
 from ..kernel.parser import Parser
 from ..kernel.program import Program
@@ -128,9 +128,12 @@ class Expansion:
 
     def _pass(self, node: Node, branch: Branch) -> int:
         args = [self._step(node.args[0], self._within(node, branch))]
-        args += [self._step(index, ()) for index in node.args[1:]]
+        others = self._within(node, branch) if node.op in LINEAR_SCANS else ()
+        args += [self._step(arg, others) for arg in node.args[1:]]
         if node.is_reduction or node.op in SCANS:
             return self._row("Reduce" if node.is_reduction else "Scan", *args, op=node.op)
+        if node.op in LINEAR_SCANS:
+            return self._row("LinearScan", *args, self._step(node.value, ()), op=node.op)
         step = self._row("At", *args, self._step(node.value, ()), op=node.op)
         # A row's elements are all the same here, and ties share their gradient.
         return self._row("Reduce", step, op="max") if node.level == Level.REDUCED else step

@@ -7,11 +7,13 @@ from dataclasses import replace
 from .. import cxx
 from ..catalogue.dtypes import INT64
 from ..catalogue.model import Catalogue, Op, TensorArg
-from ..kernel.functions import SCANS
+from ..kernel.functions import LINEAR_SCANS, SCANS
 from ..kernel.graph import Node, in_order
 from ..kernel.hoisting import kept_nodes
+from ..kernel.numbers import narrowed_numbers, types_met
 from ..kernel.program import Program
-from ..kernel.stages import Stage
+from ..kernel.stages import Stage, compute_assignments
+from ..kernel.typer import WIDENED
 from ..rules.types import type_variable_cxx
 from .elements import call_name, element_statements, host_values
 from .functors import KernelTable, kernel_table
@@ -64,6 +66,7 @@ class KernelBody:
         ):
             like = "call.inputs.back()[0]" if program.is_backward else "call.output(0)"
             self._lines.append(f"const Shape& elements = {like}.shape();")
+        self._choose_width()
         self._try_search()
         if _is_chained(program, nodes):
             self._write_chain(nodes)
@@ -72,6 +75,14 @@ class KernelBody:
         if program.is_backward:  # Before the maps, which may overwrite an input.
             self._sum_gradients()
         self._maps()
+
+    def _choose_width(self) -> None:
+        program = self.program
+        if numbers := narrowed_numbers(program, compute_assignments(program, self.catalogue)):
+            lines, values = host_values(numbers)
+            dtypes = (type_variable_cxx(variable, program.op) for variable in types_met(program))
+            choice = f"body::widening({cxx.braces(values)}, {cxx.braces(dtypes)})"
+            self._lines += ["DType widened;", "{", *lines, f"widened = {choice};", "}"]
 
     def _try_search(self) -> None:
         """The runtime has a single pass for an op that is just argmax or argmin of its input."""
@@ -184,6 +195,11 @@ class KernelBody:
             how += f", {cxx.boolean(node.op.startswith('reversed'))}"
             scanned = f"{result} = body::scanned({how}, elements);"
             self._lines.append(f"kernels::scan({how}, {output});" if output else scanned)
+        elif node.op in LINEAR_SCANS:
+            self._to_memory(node.args[1], "added")
+            lines, (start,) = host_values([node.value])
+            how = f"terms, added, {start}, {cxx.boolean(node.op.startswith('reversed'))}"
+            self._lines += [*lines, f"{result} = body::linear_scan({how}, elements, axes);"]
         else:
             self._to_memory(node.args[1], "index")
             lines, axis = host_values([node.value])
@@ -324,6 +340,9 @@ class KernelBody:
         casts = [type_variable_cxx(variable, self.program.op) for variable in stage.casts]
         lines += [f"const Scalar values[] = {cxx.braces(values)};"] if values else []
         lines += [f"const DType casts[] = {cxx.braces(casts)};"] if casts else []
-        key = cxx.braces(type_variable_cxx(variable, self.program.op) for variable in table.key)
+        key = cxx.braces(
+            "widened" if variable is WIDENED else type_variable_cxx(variable, self.program.op)
+            for variable in table.key
+        )
         constants = cxx.braces(["values" if values else "nullptr", "casts" if casts else "nullptr"])
         return [*lines, f"const BoundKernel kernel({name}_kernel, {key}, {constants});"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from .. import cxx
+from ..catalogue.dtypes import BOOL
 from ..catalogue.model import Catalogue, Op, Signature, TensorArg
 from ..diagnostics import CatalogueError, Report, each
 from ..kernel.program import backward_program, forward_program
@@ -19,6 +20,8 @@ from ..rules.moves import (
 )
 from ..rules.op_calls import descriptor
 from ..rules.scope import Scope
+from ..rules.stored import stored_attrs
+from ..rules.types import type_variable_cxx
 from .api import Api, api_of
 from .backward import backward_signature
 from .descriptor import Descriptor, describe, inner_name
@@ -87,7 +90,11 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> None:
     with report.within():
         body = _FORWARD_BODIES[op.body_kind](lowered, scope, catalogue)
     report.stop_on_mistake()
-    rule = scope.declarations() + conditions + shapes + body.rule
+    stored = [
+        f"body::check_stored(call, {op.attrs.index(attr)}, {type_variable_cxx(output.type, op)});"
+        for attr, output in stored_attrs(op, catalogue)
+    ]
+    rule = scope.declarations() + conditions + stored + shapes + body.rule
     unread = set(op.inputs) - body.reads
     described = describe("forward", op, family=body.family, unread=unread, rule=rule, run=body.run)
     if is_inlined(op, catalogue):
@@ -96,6 +103,7 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> None:
         "returns_views": returns_views(op),
         "data_dependent": depends_on_data(op, catalogue),
         "gradient_undeclared": not op.declares_gradient,
+        "is_predicate": op.outputs[0].type.fixed == BOOL,
     }
     described.fields.update({name: "true" for name, is_set in flags.items() if is_set})
     lowered.descriptors.append(described)

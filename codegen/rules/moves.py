@@ -8,7 +8,7 @@ from ..diagnostics import CatalogueError
 from .functions import AXES, RULE_FUNCTIONS, SHAPE, argument, bind_with_defaults, plain
 from .scope import Scope
 from .translator import Function, Translator
-from .values import INDICES, INT, INTS, PLAN, SCALAR, SPEC, WORD, Expression, Type, list_of
+from .values import BOOL, INDICES, INT, INTS, PLAN, SCALAR, SPEC, WORD, Expression, Type, list_of
 
 
 def _of_one(name: str, parameters: Mapping[str, Type], **defaults: str) -> Function:
@@ -59,7 +59,12 @@ _COPIES: dict[str, Function] = {
     ),
     "join": plain("plan::join", PLAN, {"xs": list_of(PLAN), "axis": INT}),
     "gather": _indexed("gather", {}),
-    "scatter": _indexed("scatter", {"values": PLAN, "combine": WORD}, combine='"replace"'),
+    "scatter": _indexed(
+        "scatter",
+        {"values": PLAN, "combine": WORD, "corner": BOOL},
+        combine='"replace"',
+        corner="false",
+    ),
 }
 MOVE_FUNCTIONS = _VIEWS | _COPIES
 

@@ -22,7 +22,7 @@ def type_expression_cxx(expression: TypeExpression, op: Signature) -> str:
         return type_variable_cxx(expression, op)
     result, *others = (type_expression_cxx(arg, op) for arg in expression.args)
     for other in others:
-        result = f"result_type({result}, {other})"
+        result = f"{expression.function}({result}, {other})"
     return result if others else f"{expression.function}({result})"
 
 

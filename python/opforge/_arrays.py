@@ -39,8 +39,11 @@ def asarray(
 
 
 def as_tensor(obj: object) -> Tensor:
-    """`asarray` without options, and without its cost for what is a tensor already."""
-    return obj if isinstance(obj, Tensor) else asarray(obj)
+    """For an argument. The copy of an array is read-only, as a write would not reach the array."""
+    if isinstance(obj, Tensor):
+        return obj
+    x = asarray(obj)
+    return _core.read_only(x) if isinstance(obj, np.ndarray) and not _numpy.can_share(obj) else x
 
 
 def _tensor_of(obj: Any, dtype: DType | None) -> tuple[Tensor, bool]:

@@ -1,4 +1,4 @@
-"""Helpers for axes, whose sizes may be unknown in a graph."""
+"""Helpers for axes."""
 
 import operator
 from typing import SupportsIndex
@@ -28,8 +28,3 @@ def merged(x: Tensor, first: int, count: int) -> Tensor:
 def padded(x: Tensor, before: int, after: int) -> Tensor:
     """x with axes of size 1 around its own."""
     return x[(None,) * before + (slice(None),) * x.ndim + (None,) * after]
-
-
-def differ(size: int | None, other: int | None) -> bool:
-    """Whether two sizes are known to differ."""
-    return size is not None and other is not None and size != other

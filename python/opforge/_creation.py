@@ -126,7 +126,7 @@ def arange(
     is by default int64 if all three are integers, and else float64.
     """
     given = (0, start, step) if stop is None else (start, stop, step)
-    numbers = [n.item() if hasattr(n, "item") else n for n in given]
+    numbers = list(map(_plain_number, given))
     if dtype is None:
         dtype = ops.int64 if all(isinstance(n, int) for n in numbers) else ops.float64
     if is_integer(checked_dtype(dtype)):
@@ -135,9 +135,15 @@ def arange(
     return result
 
 
+def _plain_number(number: Any) -> Any:
+    """One that is being differentiated is left for the op to refuse."""
+    is_taped = isinstance(number, Tensor) and _core.is_taped(number)
+    return number.item() if hasattr(number, "item") and not is_taped else number
+
+
 def _check_range(numbers: Sequence[Any], dtype: DType) -> None:
     """The op would wrap round."""
-    values = range(*numbers) if numbers[2] and all(isinstance(n, int) for n in numbers) else ()
+    values = range(*numbers) if all(isinstance(n, int) for n in numbers) and numbers[2] else ()
     for value in (values[0], values[-1]) if values else ():
         if not _suits_attribute(value, dtype):
             raise OverflowError(f"{value} is out of range for {dtype}")

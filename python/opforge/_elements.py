@@ -7,6 +7,7 @@ from opforge._arrays import as_tensor, asarray
 from opforge._axes import checked_axis
 from opforge._core import Tensor
 from opforge._dtypes import integer_info, is_integer, result_type
+from opforge._sizes import UnknownSize, known
 from opforge._wrapping import named_in_errors
 
 Bound = float | Tensor | None
@@ -28,7 +29,7 @@ def clip(
 
 def _bound(bound: Bound, x: Tensor, side: int) -> Bound:
     """In a form that does not promote x. An integer beyond its range binds nothing."""
-    if bound is None or isinstance(bound, float) or x.dtype.kind == "bool":
+    if bound is None or isinstance(bound, float | UnknownSize) or x.dtype.kind == "bool":
         return bound
     if not isinstance(bound, int):
         return _narrowed(as_tensor(bound), x)
@@ -89,7 +90,7 @@ def diff(
         x = ops.concat(parts, axis=axis)
     difference = ops.not_equal if x.dtype.kind == "bool" else ops.subtract
     for _ in range(n):
-        if x.shape[axis] == 0:
+        if known(x.shape[axis]) == 0:
             break
         x = difference(ops.slice(x, axis, 1), ops.slice(x, axis, None, -1))
     return x

@@ -5,11 +5,13 @@ import inspect
 import os
 import threading
 import types
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opforge import _core, _trees
 from opforge._core import Tensor
+from opforge._sizes import UnknownSizeError
 from opforge._specs import Spec, shape_only
 
 _MOST_KEPT = 256
@@ -35,6 +37,8 @@ class Graph:
         # By process: a forked child must not wait for a thread that it does not have.
         self._locks: dict[int, threading.RLock] = {}
         self._latest: _Traced | None = None
+        self._needs_sizes = False  # Whether the function reads a size that a spec leaves unknown.
+        self._on_death = functools.partial(_forget_dead, weakref.ref(self))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -45,7 +49,7 @@ class Graph:
         tensors: Sequence[Tensor] = arguments
         if key is None:
             tensors, template = self._split(arguments, keywords)
-            key = _key(tensors, template)
+            key = _key(tensors, template, self._on_death)
         traced = self._by_call.get(key) or self._prepare(key, arguments, keywords)
         self._latest = traced
         results = traced.trace.replay(tensors)
@@ -76,17 +80,28 @@ class Graph:
         tensors, template = self._split(arguments, keywords)
         specs = self._checked_specs(template.fill(tensors)[0])
         specs += tensors[len(specs) :]
-        spec_key = _key(specs, template)
         with self._locks.setdefault(os.getpid(), threading.RLock()):
-            traced = self._by_spec.get(spec_key)
-            if traced is None:
-                flat = _trees.FlatFunction(
-                    lambda given: self._function(*given[0], **given[1]), template
-                )
-                traced = _Traced(_core.Trace(flat, specs), flat.result)
+            try:
+                traced = self._trace(tensors if self._needs_sizes else specs, template)
+            except UnknownSizeError:
+                if self._needs_sizes or not self._specs:
+                    raise
+                traced = self._trace(tensors, template)
+                self._needs_sizes = True
             if traced.trace.is_reusable:
-                _keep(self._by_spec, spec_key, traced)
                 _keep(self._by_call, call_key, traced)
+        return traced
+
+    def _trace(self, specs: Sequence[Tensor], template: _trees.Template) -> _Traced:
+        key = _key(specs, template, self._on_death)
+        traced = self._by_spec.get(key)
+        if traced is None:
+            flat = _trees.FlatFunction(
+                lambda given: self._function(*given[0], **given[1]), template
+            )
+            traced = _Traced(_core.Trace(flat, specs), flat.result)
+        if traced.trace.is_reusable:
+            _keep(self._by_spec, key, traced)
         return traced
 
     def _checked_specs(self, arguments: Sequence[Any]) -> list[Tensor]:
@@ -123,9 +138,32 @@ def _checked_spec(name: str, spec: object, x: object) -> Tensor:
     return shape
 
 
-def _key(tensors: Sequence[Tensor], template: _trees.Template) -> Hashable:
+def _constant_key(value: Any, on_death: Callable[[Any], None]) -> tuple[type, Hashable]:
     # 1, 1.0 and True are equal in Python, as are the two zeros; and NaN is not equal to itself.
-    constants = tuple((type(c), c.hex() if isinstance(c, float) else c) for c in template.others)
+    kind = type(value)
+    if isinstance(value, float):
+        return kind, value.hex()
+    # An object that equals only itself, such as a model, is of no use here once it has died.
+    if kind.__hash__ is object.__hash__ and kind.__weakrefoffset__:
+        return kind, weakref.ref(value, on_death)
+    return kind, value
+
+
+def _forget_dead(owner: "weakref.ref[Graph]", dead: object) -> None:
+    """Drops the traces for an argument that has died, and so the tensors that they captured."""
+    if (graph := owner()) is None:
+        return
+    for cache in (graph._by_call, graph._by_spec):
+        for key in list(cache):
+            is_dead = isinstance(key, tuple) and any(item is dead for _, item in key[-1])
+            if is_dead and cache.pop(key, None) is graph._latest:
+                graph._latest = None
+
+
+def _key(
+    tensors: Sequence[Tensor], template: _trees.Template, on_death: Callable[[Any], None]
+) -> Hashable:
+    constants = tuple(_constant_key(value, on_death) for value in template.others)
     key: tuple[Any, ...] = (
         _core.signature(tuple(tensors)),
         template.form,
@@ -142,7 +180,7 @@ def _key(tensors: Sequence[Tensor], template: _trees.Template) -> Hashable:
 def _keep(cache: dict[Hashable, _Traced], key: Hashable, traced: _Traced) -> None:
     cache[key] = traced
     if len(cache) > _MOST_KEPT:
-        del cache[next(iter(cache))]
+        cache.pop(next(iter(cache)), None)
 
 
 def graph(function: Callable[..., Any], /, *specs: Any) -> Graph:

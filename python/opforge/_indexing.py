@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 from opforge import _core, _writes, ops
 from opforge._arrays import as_tensor, asarray
-from opforge._axes import differ, merged, padded
+from opforge._axes import merged, padded
 from opforge._core import Tensor
 from opforge._dtypes import is_integer
+from opforge._sizes import UnknownSizeError, differ, known, known_sizes
 
 
 class _Pick(NamedTuple):
@@ -84,9 +85,11 @@ def _as_array(item: Any, x: Tensor) -> Tensor:
     wanted = "an index is made of integers, slices, None, an ellipsis, masks and arrays of integers"
     try:
         array = as_tensor(item)
+    except UnknownSizeError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         raise IndexError(f"{wanted}, not of this {type(item).__name__}") from error
-    if array.size == 0 and isinstance(item, list | tuple):
+    if isinstance(item, list | tuple) and known(array.size) == 0:
         array = asarray(array, dtype=ops.int64)
     if array.dtype.kind == "float":
         raise IndexError(f"{wanted}, not of {array.dtype}{array.shape}")
@@ -98,7 +101,9 @@ def _view(x: Tensor, index: _Index) -> Tensor:
     for pick in (pick for pick in index.picks if pick.is_mask):
         shape, sizes = pick.array.shape, view.shape[pick.axes.start : pick.axes.stop]
         # The standard lets a mask have the size 0 on any axis.
-        if any(own != 0 and differ(own, size) for own, size in zip(shape, sizes, strict=True)):
+        if any(
+            differ(own, 0) and differ(own, size) for own, size in zip(shape, sizes, strict=True)
+        ):
             raise IndexError(f"a mask of the shape {shape} does not fit axes of the sizes {sizes}")
     return view
 
@@ -139,7 +144,7 @@ def _row_major(table: Tensor, first: int, indices: list[Tensor]) -> Tensor:
 
 def _positions(x: Tensor, axis: int) -> tuple[Tensor, Tensor | int]:
     """0, 1 and so on along an axis, and its size, which is a tensor if it is not known yet."""
-    if (size := x.shape[axis]) is not None:
+    if (size := known(x.shape[axis])) is not None:
         return ops.arange(0, size, device=x.device), size
     line = _shaped_like(x, range(axis, axis + 1))
     return ops.coordinates(line), ops.count_nonzero(ops.ones_like(line))
@@ -155,7 +160,7 @@ def _written_view(x: Tensor, index: _Index, source: Tensor) -> Tensor:
     """What the assignment makes of the view, as a new tensor."""
     view, order = _arranged(x, index)
     (pick, *others), after = index.picks, view.ndim - index.picks[0].axes.stop
-    is_one_mask = pick.is_mask and not others and pick.array.size != 0
+    is_one_mask = pick.is_mask and not others
     if is_one_mask and _fits(_writes.trimmed(source, after).shape, view.shape[pick.axes.stop :]):
         return _with_one_value(view, pick, _writes.trimmed(source, after))
     arranged = ops.permute_dims(view, order)
@@ -168,7 +173,10 @@ def _written_view(x: Tensor, index: _Index, source: Tensor) -> Tensor:
 def _with_one_value(view: Tensor, pick: _Pick, source: Tensor) -> Tensor:
     """The places of the mask need no counting, so a graph can hold this."""
     mask = pick.array
-    if None in mask.shape + view.shape:  # A replay must refuse a wrong mask, not broadcast it.
+    if known(mask.size) == 0:
+        return view
+    # A replay must refuse a wrong mask, not broadcast it.
+    if None in known_sizes(mask.shape + view.shape):
         both = ops.broadcast_like(mask, _shaped_like(view, pick.axes))
         mask = ops.reshape_like(mask, both)
     result: Tensor = ops.where(padded(mask, 0, view.ndim - pick.axes.stop), source, view)
@@ -191,4 +199,4 @@ def _with_values(table: Tensor, places: Tensor, axis: int, source: Tensor) -> Te
 def _fits(shape: tuple[Any, ...], target: tuple[Any, ...]) -> bool:
     """Whether it may broadcast to the target."""
     pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and not any(n != 1 and differ(n, m) for n, m in pairs)
+    return len(shape) <= len(target) and not any(differ(n, 1) and differ(n, m) for n, m in pairs)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from opforge import _core, ops
 from opforge._arrays import as_tensor, asarray
-from opforge._axes import checked_axis, differ, padded
+from opforge._axes import checked_axis, padded
 from opforge._core import Tensor
 from opforge._dtypes import is_integer
+from opforge._sizes import differ, known
 from opforge._wrapping import extends, named_in_errors
 
 
@@ -38,6 +39,8 @@ def reshape(
             f"copy=False, but the shape {x.shape} with the strides {x.strides} cannot be viewed "
             f"as {result.shape}"
         )
+    if not copy and _core.is_tracing():  # Only the replay has strides.
+        _core.require_view(x, result)
     return _core.clone(result, result.device) if copy and is_view else result
 
 
@@ -76,7 +79,7 @@ def repeat(
     if hasattr(repeats, "__len__"):
         x = as_tensor(x)
         counts = _checked_counts(asarray(repeats, device=x.device), x, axis)
-        if counts.size != 1:
+        if known(counts.size) != 1:
             taken: Tensor = ops.take(x, _sources(counts), axis=axis, out=out)
             return taken
         repeats = counts.item()
@@ -86,9 +89,9 @@ def repeat(
 
 def _checked_counts(counts: Tensor, x: Tensor, axis: int | None) -> Tensor:
     size = x.size if axis is None else x.shape[checked_axis(axis, x)]
-    if not is_integer(counts.dtype) and counts.size != 0:
+    if not is_integer(counts.dtype) and known(counts.size) != 0:
         raise TypeError(f"repeats must be integers, not {counts.dtype}")
-    if counts.ndim > 1 or (counts.size != 1 and differ(counts.size, size)):
+    if counts.ndim > 1 or (known(counts.size) != 1 and differ(counts.size, size)):
         raise ValueError(f"repeats must have the shape (1,) or ({size},), not {counts.shape}")
     return asarray(counts, dtype=ops.int64)
 

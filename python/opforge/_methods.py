@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from opforge import _core, _dlpack, _numpy, ops
+from opforge import _core, _dlpack, _numpy, _ufuncs, ops
 from opforge._arrays import asarray
 from opforge._core import Device, Stream, Tensor
 from opforge._inspection import VERSIONS
+from opforge._sizes import UnknownSizeError, known, known_sizes
 
 
 def to_device(self: Tensor, device: Device | str, /, *, stream: Stream | None = None) -> Tensor:
@@ -60,7 +61,7 @@ def _to_array(
 def _repr(self: Tensor) -> str:
     notes = [f"dtype={self.dtype}"] + [f"device='{self.device}'"] * (self.device.type != "cpu")
     if self.strides is None or _core.is_tracing():
-        return f"Tensor(<traced>, shape={self.shape}, {', '.join(notes)})"
+        return f"Tensor(<traced>, shape={known_sizes(self.shape)}, {', '.join(notes)})"
     values = _host_values(self)
     if values.size == 0 or values.size > np.get_printoptions()["threshold"]:
         notes.insert(0, f"shape={self.shape}")
@@ -78,8 +79,8 @@ def _format(self: Tensor, specification: str) -> str:
 def _length(self: Tensor) -> int:
     if self.ndim == 0:
         raise TypeError("a tensor of rank 0 has no length")
-    if self.shape[0] is None:
-        raise TypeError(f"the length of {self!r} is not known while it is traced")
+    if known(self.shape[0]) is None:
+        raise UnknownSizeError(f"the length of {self!r} is not known while it is traced")
     return int(self.shape[0])
 
 
@@ -130,7 +131,7 @@ _METHODS = {
     "mT": property(_transpose_matrices),
     "__array__": _to_array,
     "__array_namespace__": _namespace,
-    "__array_priority__": 1000,  # So that `array + tensor` is left to the tensor.
+    "__array_ufunc__": _ufuncs.apply,
     "__dlpack__": _dlpack.export,
     "__dlpack_device__": _dlpack.dlpack_device,
     "__repr__": _repr,

@@ -61,21 +61,31 @@ def can_share(array: NDArray[Any]) -> bool:
     return in_elements and array.flags.aligned and array.dtype.isnative
 
 
+class _Lender:
+    """The base of an array that views a tensor."""
+
+    def __init__(self, x: Tensor) -> None:
+        size = x.dtype.itemsize
+        self.tensor = x
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (_core.lend_address(x), x.read_only),
+            "typestr": f"=u{size}",  # As bits, because the interface has no narrow floats.
+            "shape": x.shape,
+            "strides": tuple(stride * size for stride in x.strides or ()),
+        }
+
+
 def share(array: NDArray[Any]) -> Tensor:
     """As bits, because NumPy's DLPack does not know the narrow floats."""
     dtype = dtype_of(array)
     bits = array.view(f"uint{8 * array.itemsize}")
-    return _core.reinterpret(_core.from_capsule(bits.__dlpack__(max_version=(1, 0))), dtype)
-
-
-class _Capsule:
-    """Hands NumPy a tensor as it lies: unlike PyTorch, it takes negative strides."""
-
-    def __init__(self, x: Tensor) -> None:
-        self.x = x
-
-    def __dlpack__(self, **_: object) -> Any:
-        return _core.to_capsule(self.x, True, False, None)
+    x = _core.reinterpret(_core.from_capsule(bits.__dlpack__(max_version=(1, 0))), dtype)
+    base = array.base
+    while isinstance(base, np.ndarray):
+        base = base.base
+    # Memory that comes back needs no new owner, which would keep all earlier ones alive.
+    return _core.with_storage_of(x, base.tensor) if isinstance(base, _Lender) else x
 
 
 def view_of(x: Tensor) -> NDArray[Any]:
@@ -83,5 +93,5 @@ def view_of(x: Tensor) -> NDArray[Any]:
     name = numpy_name(x.dtype)
     if name is None:
         raise TypeError(f"NumPy has no dtype like {x.dtype}; convert it with astype")
-    bits = _core.reinterpret(x, _DTYPES[f"uint{8 * x.dtype.itemsize}"])
-    return np.from_dlpack(_Capsule(bits)).view(name)
+    # A tensor of its own, as an in-place operator may make x stand for other memory.
+    return np.asarray(_Lender(_core.reinterpret(x, x.dtype))).view(name)

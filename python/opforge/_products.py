@@ -6,8 +6,9 @@ from typing import Any
 
 from opforge import ops
 from opforge._arrays import as_tensor
-from opforge._axes import checked_axis, differ, merged
+from opforge._axes import checked_axis, merged
 from opforge._core import Tensor
+from opforge._sizes import differ, known
 from opforge._wrapping import named_in_errors
 
 Axes = int | tuple[Sequence[int], Sequence[int]]
@@ -72,7 +73,7 @@ def _as_matrix(x: Tensor, rows: list[int], columns: list[int]) -> Tensor:
 
 def _split(product: Tensor, axis: int, x: Tensor, kept: list[int]) -> Tensor:
     """One axis of the product, as the axes of x that it stands for."""
-    sizes = [x.shape[kept_axis] for kept_axis in kept]
+    sizes = [known(x.shape[kept_axis]) for kept_axis in kept]
     if sizes.count(None) > 1:
         raise ValueError(f"an operand can keep one axis of unknown size, but {x.shape} keeps more")
     result: Tensor = ops.unflatten(product, axis, [-1 if size is None else size for size in sizes])

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 from opforge import ops
 from opforge._arrays import as_tensor
-from opforge._axes import differ
 from opforge._core import Tensor
+from opforge._sizes import differ
 from opforge._wrapping import extends, named_in_errors
 
 

@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex
 
 from opforge import _core, _trees
 from opforge._core import Device, DType, Tensor
+from opforge._sizes import known_sizes
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -19,7 +20,7 @@ class Spec:
     def __init__(self, shape: Iterable[SupportsIndex | None], dtype: DType) -> None:
         if not isinstance(dtype, DType):
             raise TypeError(f"Spec: dtype must be a dtype such as opforge.float32, not {dtype!r}")
-        sizes = tuple(None if size is None else operator.index(size) for size in shape)
+        sizes = tuple(None if size is None else operator.index(size) for size in known_sizes(shape))
         if any(size is not None and size < 0 for size in sizes):
             raise ValueError(f"Spec: the shape {sizes} has a negative size; an unknown one is None")
         object.__setattr__(self, "shape", sizes)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opforge._arrays import asarray
+from opforge._arrays import as_tensor
 from opforge._core import Tensor
 
 
@@ -109,4 +109,4 @@ class FlatFunction:
 def as_tensor_if_array(leaf: Any) -> Any:
     """For a leaf that holds data, in NumPy's form or another library's."""
     is_array = isinstance(leaf, np.generic) or hasattr(leaf, "__dlpack__")
-    return asarray(leaf) if is_array else leaf
+    return as_tensor(leaf) if is_array else leaf

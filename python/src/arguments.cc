@@ -18,11 +18,9 @@ class Reader {
 
   template <class Exception = TypeError>
   [[noreturn]] void refuse(const char* wanted, PyObject* value) const {
-    const char* hint = value == Py_None && Recorder::is_tracing()
-                           ? ", which is how an unknown dimension reads"
-                           : "";
+    refuse_unknown_size(value);
     fail<Exception>(op_.name, ": ", name_, " must be ", wanted, ", not ",
-                    value == Py_None ? "None" : type_of(value), hint);
+                    value == Py_None ? "None" : type_of(value));
   }
 
   Scalar whole_number(PyObject* value) const {
@@ -45,10 +43,16 @@ class Reader {
   // NumPy's scalars, and tensors of rank 0, give Python's through `item`.
   Scalar number(PyObject* value, const char* wanted) const {
     std::optional<Scalar> found = plain_number(value);
-    if (!found && nb::getattr(value, "ndim", nb::none()).equal(nb::int_(0))) {
+    if (found) return *found;
+    if (const Tensor* x = as_tensor(value); x != nullptr && Recorder::is_taped(*x)) {
+      fail<TypeError>(op_.name, ": ", name_, " is an attribute, so no gradient can reach this ", *x,
+                      "; pass stop_gradient(", name_, ") if that is what you want");
+    }
+    if (nb::getattr(value, "ndim", nb::none()).equal(nb::int_(0))) {
       found = plain_number(nb::handle(value).attr("item")().ptr());
     }
     if (!found && PyIndex_Check(value) != 0 && !nb::hasattr(value, "ndim")) {
+      refuse_unknown_size(value);
       found = whole_number(checked(PyNumber_Index(value)).ptr());
     }
     if (!found) refuse(wanted, value);
@@ -113,6 +117,14 @@ class Reader {
   }
 
  private:
+  void refuse_unknown_size(PyObject* value) const {
+    const nb::module_ sizes = nb::module_::import_("opforge._sizes");
+    if (!nb::isinstance(value, sizes.attr("UnknownSize"))) return;
+    const std::string message = text(op_.name, ": ", name_, " cannot be an unknown size");
+    PyErr_SetString(sizes.attr("UnknownSizeError").ptr(), message.c_str());
+    throw nb::python_error();
+  }
+
   static bool is_sequence(PyObject* value) {
     if (PyTuple_Check(value) || PyList_Check(value)) return true;
     if (PyUnicode_Check(value) || PyBytes_Check(value) || PyLong_Check(value)) return false;
@@ -136,7 +148,7 @@ class Reader {
 std::optional<Tensor> tensor_from(PyObject* value) {
   if (const Tensor* tensor = as_tensor(value)) return *tensor;
   if (!nb::hasattr(value, "__array_interface__")) return std::nullopt;
-  return *as_tensor(call_package("_arrays", "asarray", nb::handle(value)).ptr());
+  return *as_tensor(call_package("_arrays", "as_tensor", nb::handle(value)).ptr());
 }
 
 nb::object wrap_output(const TensorSpec& spec, std::vector<Tensor>& tensors) {

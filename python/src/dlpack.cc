@@ -4,6 +4,9 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 
+#include <functional>
+
+#include "aliases.h"
 #include "catalogues.h"
 #include "opforge/device/gpu_storage.h"
 #include "parts.h"
@@ -98,13 +101,29 @@ Device device_from(dl::device given) {
   refuse("from_dlpack: DLPack's device type ", type, " is neither the CPU nor CUDA");
 }
 
+// A deleter may free a tensor that came from here, whose own import is released next, and so on for
+// each round trip that the memory has made. So only the outermost call releases, in a loop.
+void release_in_turn(std::function<void()> release) {
+  thread_local std::vector<std::function<void()>>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(std::move(release));
+  std::vector<std::function<void()>> later;
+  waiting = &later;
+  release();
+  while (!later.empty()) {
+    release = std::move(later.back());
+    later.pop_back();
+    release();
+  }
+  waiting = nullptr;
+}
+
 template <class Managed>
 Tensor consume(PyObject* capsule, DTypeLists dtypes) {
   auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
   PyCapsule_SetName(capsule, Managed::kUsedName);
   BorrowOptions options;
   options.owner = std::shared_ptr<Managed>(managed, [](Managed* done) {
-    if (done->deleter != nullptr) done->deleter(done);
+    if (done->deleter != nullptr) release_in_turn([done] { done->deleter(done); });
   });
   if constexpr (std::is_same_v<Managed, Versioned>) {
     if (managed->major != dl::major_version)
@@ -158,6 +177,7 @@ nb::object produce(const Tensor& x, Managed header, const std::optional<Stream>&
 
 nb::object to_capsule(const Tensor& x, bool is_versioned, bool is_copied,
                       const std::optional<Stream>& consumer) {
+  watch_aliases(x);
   if (!is_versioned) return produce(x, Unversioned(), consumer);
   Versioned header;
   header.flags =
@@ -168,8 +188,9 @@ nb::object to_capsule(const Tensor& x, bool is_versioned, bool is_copied,
 Tensor import_capsule(nb::handle capsule) {
   Tensor x = from_capsule(capsule, {known_dtypes()});
   if constexpr (OPFORGE_WITH_CUDA) {
-    if (x.device().is_cuda()) return held_for_queued_work(x);
+    if (x.device().is_cuda()) x = held_for_queued_work(x);
   }
+  watch_aliases(x);
   return x;
 }
 

@@ -67,11 +67,14 @@ nb::object wrap(DType dtype) {
   return object;
 }
 
+nb::object wrap_size(int64_t size) {
+  return size == kUnknown ? call_package("_sizes", "UnknownSize") : nb::cast(size);
+}
+
 nb::object wrap_shape(const Shape& shape) {
   nb::object sizes = nb::steal(PyTuple_New(std::ssize(shape)));
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    nb::object size = shape[axis] == kUnknown ? nb::none() : nb::cast(shape[axis]);
-    PyTuple_SET_ITEM(sizes.ptr(), axis, size.release().ptr());
+    PyTuple_SET_ITEM(sizes.ptr(), axis, wrap_size(shape[axis]).release().ptr());
   }
   return sizes;
 }

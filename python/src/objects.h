@@ -30,7 +30,9 @@ inline nb::object wrap(Tensor&& tensor) {
 // Each dtype has one object.
 nb::object wrap(DType dtype);
 
-// A tuple, with None for an unknown dimension.
+// An int, or a new UnknownSize.
+nb::object wrap_size(int64_t size);
+// A tuple of those.
 nb::object wrap_shape(const Shape& shape);
 
 // Takes a Device, or text such as "cpu", "cuda" or "cuda:1".

@@ -11,6 +11,7 @@ void bind_gil();
 void bind_errors(nb::module_& module);
 void bind_dtypes_and_devices(nb::module_& module);
 void bind_tensor(nb::module_& module);
+void bind_sharing(nb::module_& module);
 void bind_catalogues(nb::module_& module);
 void bind_untyped_calls(nb::module_& module);
 void bind_matrix(nb::module_& module);

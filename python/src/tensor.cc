@@ -51,13 +51,6 @@ Tensor reinterpret(const Tensor& x, DType dtype) {
   return x.is_read_only() ? view.as_read_only() : view;
 }
 
-// Whether no other tensor, but those saved for a gradient, would see a write to it.
-bool is_sole_view(const Tensor& x) {
-  const std::shared_ptr<Storage>& storage = x.shared_storage();
-  return storage && !storage->is_borrowed() && !x.is_read_only() &&
-         storage.use_count() - storage->pins() == 1;
-}
-
 void bind_helpers(nb::module_& module) {
   module.def("shape_only", shape_only);
   module.def("reinterpret", reinterpret);
@@ -65,12 +58,11 @@ void bind_helpers(nb::module_& module) {
              [](const Tensor& x, nb::handle device) { return clone(x, to_device_value(device)); });
   module.def("made_anew", made_anew);
   module.def("require_elements", require_elements);
-  module.def("is_sole_view", is_sole_view);
-  module.def("share_storage",
-             [](const Tensor& a, const Tensor& b) { return a.storage() == b.storage(); });
   module.def("rebind", [](Tensor& x, const Tensor& value) { x = value; });
   module.def("is_recording", [] { return Recorder::innermost() != nullptr; });
   module.def("is_tracing", Recorder::is_tracing);
+  module.def("is_traced_under_tape", Recorder::is_traced_under_tape);
+  module.def("read_only", [](const Tensor& x) { return x.as_read_only(); });
   module.def("is_taped", Recorder::is_taped);
   module.def(
       "is_basic_item", [](nb::handle item) { return is_basic_item(item.ptr()); }, nb::arg().none());
@@ -102,15 +94,13 @@ void bind_tensor(nb::module_& module) {
                           nb::is_final(), nb::pooled(), nb::type_slots(slots.data()));
   type.def_prop_ro(
           "shape", [](const Tensor& x) { return wrap_shape(x.shape()); },
-          "In a graph, an unknown dimension is None.")
+          "In a graph, a size that is not known is no int.")
       .def_prop_ro(
           "strides",
           [](const Tensor& x) { return x.has_data() ? wrap_shape(x.strides()) : nb::none(); },
           "In elements. None for a traced value.")
       .def_prop_ro("ndim", &Tensor::ndim)
-      .def_prop_ro(
-          "size",
-          [](const Tensor& x) { return x.size() == kUnknown ? nb::none() : nb::cast(x.size()); })
+      .def_prop_ro("size", [](const Tensor& x) { return wrap_size(x.size()); })
       .def_prop_ro("dtype", [](const Tensor& x) { return wrap(x.dtype()); })
       .def_prop_ro("device", &Tensor::device)
       .def_prop_ro("read_only", &Tensor::is_read_only)
@@ -120,6 +110,7 @@ void bind_tensor(nb::module_& module) {
   // nanobind makes its pool when the first tensor is freed, and aborts if memory has run out then.
   wrap(Tensor::shape_only({}, dtype_of<bool>()));
   bind_helpers(module);
+  bind_sharing(module);
   bind_dtype_rules(module);
 }
 

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "opforge/autograd/pullback.h"
+#include "opforge/dispatch/recorder.h"
 #include "opforge/graph/trace.h"
 #include "parts.h"
 
@@ -37,9 +38,11 @@ auto flat_function(nb::handle function) {
   };
 }
 
-// The dtypes, devices and shapes as bytes, or None if anything is no tensor.
+// The dtypes, devices and shapes as bytes, or None if anything is no tensor. They also say whether
+// there is a tape, for which in-place operators are traced differently.
 nb::object signature(const nb::tuple& items) {
   SmallVector<int64_t, 64> words;
+  words.push_back(Recorder::innermost() != Recorder::tracer() || Recorder::is_traced_under_tape());
   for (const nb::handle item : items) {
     const Tensor* x = as_tensor(item.ptr());
     if (x == nullptr) return nb::none();

@@ -327,3 +327,26 @@ ops:
     compose: y = linspace(0, 1, size, dtype=float32) ** 2
     grad: none
     reference: np.linspace(0, 1, size) ** 2
+
+  bounded:
+    inputs: {x: T}
+    attrs: {k: {type: int, default: 300}}
+    outputs: {below: bool, least: T}
+    types: {T: some_ints}
+    shape: x.shape
+    kernel: |
+      below = x < k
+      least = minimum(x, abs(k))
+    grad: none
+    samples: [{x: [n], k: 3}, {x: [n], k: 300}, {x: [n], k: -300}]
+
+  in_units:
+    inputs: {x: T}
+    attrs: {power: {type: int, default: -2}}
+    outputs: {millions: T, scaled: T}
+    types: {T: wide}
+    shape: x.shape
+    kernel: |
+      millions = x * 10 ** -6
+      scaled = x * 2 ** power
+    grad: auto

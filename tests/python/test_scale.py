@@ -124,3 +124,29 @@ def test_a_million_calls_with_changing_shapes_leave_memory_bounded(python, kind)
     early, late = printed_by(python, LONG_RUN, kind, CALLS, 40)
     # One block of malloc's lost by each call would be 28 MB, and a plan kept for each shape more.
     assert late - early < 4 << 20
+
+
+GROWTH = """
+import re, numpy as np, opforge as of
+def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+before = peak()
+{}
+print((peak() - before) // 1024)
+"""
+LEAN_JOBS = {
+    "a shared weight": "of.grad(lambda w: of.sum(of.ones((400, 2, 400)) @ w))(of.ones((400, 400)))",
+    "on the left": "of.grad(lambda w: of.sum(w @ of.ones((400, 400, 2))))(of.ones((400, 400)))",
+    "a narrow index": "of.grad(lambda src: of.sum(of.scatter_add(of.zeros((2, 999)), 0,"
+    " of.zeros(src.shape, dtype=of.int64), src)))(of.ones((40_000, 1)))",
+    "round trips": "x = np.ones(2)\nfor _ in range(200_000): x = np.asarray(of.asarray(x))\ndel x",
+}
+
+
+@pytest.mark.parametrize("job", LEAN_JOBS.values(), ids=LEAN_JOBS)
+def test_memory_is_of_the_order_of_the_operands(python, job):
+    assert int(python("-c", GROWTH.format(job)).stdout) < 60  # Megabytes.
+
+
+def test_a_long_chain_of_dlpack_owners_is_freed_without_recursion(python):
+    job = "x = np.ones(2)\nfor _ in range(100_000): x = np.from_dlpack(of.from_dlpack(x))\ndel x"
+    assert python("-c", GROWTH.format(job)).returncode == 0

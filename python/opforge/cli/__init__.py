@@ -67,7 +67,9 @@ def _parser() -> argparse.ArgumentParser:
     explain = add("explain", commands.explain_op)
     explain.add_argument("op", metavar="OP")
     add_file(explain, selects=False)
-    add_file(add("test", commands.test), selects=True)
+    test = add("test", commands.test)
+    add_file(test, selects=True)
+    test.add_argument("--strict", action="store_true", help="fail on a finding of the audit")
     bench = add("bench", commands.bench)
     add_file(bench, selects=True)
     sizes = "the sizes to time (default: %(default)s)"

@@ -74,10 +74,13 @@ def _compiled(options: Namespace) -> tuple[Checked, _core.Catalogue]:
 
 
 def test(options: Namespace) -> int:
-    """run the test matrix; this runs each `reference` as Python"""
-    from opforge.cli.matrix import run_matrix  # SciPy is slow to import.
+    """run the accuracy audit and the test matrix; this runs each `reference` as Python"""
+    from opforge.cli.audit import run_audit  # SciPy is slow to import.
+    from opforge.cli.matrix import run_matrix
 
-    return 0 if run_matrix(*_compiled(options), options.dtypes) else 1
+    checked, catalogue = _compiled(options)
+    is_accurate = run_audit(checked, catalogue, is_strict=options.strict)
+    return 0 if run_matrix(checked, catalogue, options.dtypes) and is_accurate else 1
 
 
 def bench(options: Namespace) -> int:

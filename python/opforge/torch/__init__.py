@@ -13,10 +13,11 @@ from opforge.torch import _version  # noqa: F401
 
 # isort: split
 import torch
+from torch.utils._pytree import tree_map_only
 
 import opforge
 from opforge import _core, _plugin_cache
-from opforge.torch import _derivatives, _tensors
+from opforge.torch import _batches, _derivatives, _tensors
 from opforge.torch._autograd import AutogradKernel, Derivative
 from opforge.torch._kernels import BackwardKernel, Kernel
 from opforge.torch._signature import Signature
@@ -116,8 +117,8 @@ def _define_op(
 
     defined = _define(library, kernel, fake, None if kernel.signature.updated else derivative)
     defined.__doc__ = op.doc
-    if kernel.signature.list_names:
-        _accept_opforges_lists(defined, kernel.signature)
+    if kernel.signature.list_names or kernel.signature.number_names:
+        _prepare_attributes(defined, kernel.signature)
     return defined
 
 
@@ -140,18 +141,40 @@ def _define(
     if derivative is not None:
         run = torch.compiler.disable(AutogradKernel(kernel, defined, derivative).run)
         library.impl(kernel.op.name, run, "Autograd", with_keyset=True)
+    if kernel.signature.updated:
+        library.impl(kernel.op.name, _through_negation(defined), "Negative")
+    elif any(kernel.gives_lists) or any(spec.is_list for spec in kernel.op.inputs):
+        library.impl(kernel.op.name, _batches.over_older_batches(defined), "Batched")
+        torch.library.register_vmap(name, _batches.vmap_rule(defined), lib=library)
     return defined
 
 
-def _accept_opforges_lists(defined: Any, signature: Signature) -> None:
+def _through_negation(defined: Any) -> Callable[..., Any]:
+    """For views that negate. PyTorch's own way needs an op to return what it updates."""
+
+    def update(*arguments: Any, **keywords: Any) -> Any:
+        plain = tree_map_only(torch.Tensor, torch.resolve_neg, arguments)
+        result = defined(*plain, **keywords)
+        for parameter, given, own in zip(defined._schema.arguments, arguments, plain, strict=False):
+            if parameter.is_write and own is not given:
+                given.copy_(own)
+        return result
+
+    return update
+
+
+def _prepare_attributes(defined: Any, signature: Signature) -> None:
     """
-    A schema takes neither pairs, nor a bare symbol for a list. A function around the op could, but
-    `opcheck` refuses functions, so the op itself gets a subclass.
+    A schema takes neither pairs, nor a bare symbol for a list, and it reads a tensor as a number
+    even if that loses a gradient. `opcheck` refuses a function around the op, so the op itself
+    gets a subclass.
     """
 
     class Overload(torch._ops.OpOverload[..., Any]):
         def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-            arguments, keywords = signature.with_flat_lists(arguments, keywords)
+            signature.refuse_lost_gradients(arguments, keywords)
+            if signature.list_names:
+                arguments, keywords = signature.with_flat_lists(arguments, keywords)
             return super().__call__(*arguments, **keywords)
 
     defined.__class__ = Overload

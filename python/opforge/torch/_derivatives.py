@@ -7,7 +7,7 @@ import torch
 
 import opforge as of
 from opforge import _core
-from opforge.torch import _tensors
+from opforge.torch import _batches, _tensors
 from opforge.torch._autograd import flat, grouped
 from opforge.torch._kernels import BackwardKernel, Kernel, Results
 
@@ -111,7 +111,8 @@ def _pull_back(
         gradients = of.vjp(function, *both[:count])[1](list(both[count:]))
         return [gradients[i] for i in floats]
 
-    found = dict(zip(floats, _Followed.apply(pulled, dtypes, *tensors, *arriving), strict=True))
+    follow = _batches.over_older_batches(_Followed.apply)
+    found = dict(zip(floats, follow(pulled, dtypes, *tensors, *arriving), strict=True))
     return [found.get(i) for i in range(count)]
 
 
@@ -119,9 +120,16 @@ class _Followed(torch.autograd.Function):
     """Any function of opforge's tensors. Its gradient is such a function again."""
 
     @staticmethod
-    def forward(ctx: Any, function: Any, dtypes: _tensors.DTypes, *tensors: torch.Tensor) -> Any:
-        ctx.function, ctx.dtypes = function, dtypes
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.function, ctx.dtypes, *tensors = inputs
         ctx.save_for_backward(*tensors)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *arguments: Any) -> tuple[Any, Any]:
+        return _batches.vmap_rule(_Followed.apply)(info, in_dims, *arguments)
+
+    @staticmethod
+    def forward(function: Any, dtypes: _tensors.DTypes, *tensors: torch.Tensor) -> Any:
         with _tensors.working_on(_tensors.device_of(tensors)):
             return tuple(map(_tensors.copied, function(*map(dtypes.borrow, tensors))))
 

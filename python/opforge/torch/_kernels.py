@@ -8,6 +8,7 @@ from torch.utils.dlpack import to_dlpack
 
 from opforge import _core, _trees
 from opforge._core import AttrSpec, Descriptor
+from opforge._sizes import known_sizes
 from opforge.torch import _tensors
 from opforge.torch._shapes import Shaped
 from opforge.torch._signature import Signature
@@ -162,7 +163,7 @@ class Kernel:
     def _symbolic_shapes(
         self, rule: Callable[..., Any], values: Sequence[Any], examples: list[list[_core.Tensor]]
     ) -> Iterator[Sequence[Any]]:
-        expected = [y.shape for items in examples for y in items]
+        expected = [known_sizes(y.shape) for items in examples for y in items]
         if self._is_data_dependent:
             new_size = torch.library.get_ctx().new_dynamic_size
             return ([new_size() if n is None else n for n in shape] for shape in expected)

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+
 from opforge._core import AttrSpec, Descriptor, TensorSpec
 
 _ATTR_TYPES = {
@@ -98,6 +100,8 @@ class Signature:
         self._list_places = {
             i for i, slot in enumerate(self.positional) if parameters[slot].name in self.list_names
         }
+        self.number_names = {attr.name for attr in op.attrs if attr.type in ("float", "scalar")}
+        self._positional_names = [parameters[slot].name for slot in self.positional]
         results = "Tensor[]" if is_backward else ", ".join(map(_tensor_type, self.outputs))
         self.schema = f"({self._listed(parameters, len(leading))}) -> ({results})"
 
@@ -111,6 +115,15 @@ class Signature:
                 first[i] = _Parameter(parameter.name, f"{parameter.type}?", "None")
         keywords = [p for slot, p in enumerate(parameters) if slot not in self.positional]
         return ", ".join(map(str, [*first, *["*"] * bool(keywords), *keywords]))
+
+    def refuse_lost_gradients(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        for name, x in (*zip(self._positional_names, arguments, strict=False), *keywords.items()):
+            is_tensor = name in self.number_names and isinstance(x, torch.Tensor)
+            if is_tensor and x.requires_grad and torch.is_grad_enabled():
+                raise TypeError(
+                    f"{self.op.name}: {name} is an attribute, so no gradient can reach this "
+                    f"tensor; pass {name}.detach() if that is what you want"
+                )
 
     def with_flat_lists(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]

@@ -41,7 +41,9 @@ class DTypes:
         return found
 
     def borrow(self, x: torch.Tensor) -> Tensor:
-        return _core.reinterpret(_core.from_capsule(to_dlpack(x)), self.own(x.dtype))
+        """DLPack knows neither a tensor of zeros without memory, nor a view that negates."""
+        x = torch.zeros(x.shape, dtype=x.dtype, device=x.device) if x._is_zerotensor() else x
+        return _core.reinterpret(_core.from_capsule(to_dlpack(x.resolve_neg())), self.own(x.dtype))
 
 
 def copied(x: Tensor) -> torch.Tensor:

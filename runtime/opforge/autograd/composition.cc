@@ -41,7 +41,8 @@ bool views_an_input(const Tensor& result, std::span<const Input> inputs) {
 Results evaluate_on(Results inputs, const Call& outer, const Op& forward, Body body) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     for (Tensor& x : inputs[i]) {
-      if (x.defined()) x = autograd::converted(x, outer.types[forward.inputs[i].type]);
+      if (x.defined() && !is_unrounded(x.dtype()))
+        x = autograd::converted(x, outer.types[forward.inputs[i].type]);
     }
   }
   const std::vector<Input> lists = as_inputs(inputs);

@@ -73,7 +73,8 @@ class Evaluator {
         return count();
       case Step::kCast: {
         const DType dtype = program_.types.begin()[second];
-        return converted(converted(tensor(first), dtype), compute_type(dtype));
+        const Tensor x = tensor(first);
+        return converted(is_unrounded(x.dtype()) ? x : converted(x, dtype), compute_type(dtype));
       }
       case Step::kChoose:
         return value(std::get<Scalar>(value(first)).as<bool>() ? second : third);
@@ -84,6 +85,9 @@ class Evaluator {
                      {Scalar(body::only_axis(ones().shape(), program_.axes))});
       case Step::kAt:
         return apply(*step.op, {spread(first), tensor(second)}, {std::get<Scalar>(value(third))});
+      case Step::kLinearScan:
+        return apply(*step.op, {spread(first), tensor(second)},
+                     {to_attr(program_.axes), std::get<Scalar>(value(third))});
       case Step::kCoordinate:
         return apply(*step.op, {ones()}, {Ints{std::get<Scalar>(value(first)).as<int64_t>()}});
       case Step::kPosition:

@@ -24,6 +24,7 @@ struct Step {
     kScan,          // The same, along the one such axis.
     kAt,  // `op` of args[0] and the indices args[1], along the axis that the constant args[2]
           // gives.
+    kLinearScan,  // `op` of the factors args[0] and the terms args[1], from the constant args[2].
     kCoordinate,  // `op` gives the positions on the axis that the constant args[0] gives.
     kPosition,    // `op` gives those over the program's axes, or if args[0] over all.
   };

@@ -48,6 +48,9 @@ constinit const DTypeInfo kMachineDTypes[kMachineReprs] = {
     machine_info<double>("float64", Kind::kFloat),
 };
 
+constinit const DTypeInfo kUnroundedDTypes[2] = {machine_info<float>("float32", Kind::kFloat),
+                                                 machine_info<double>("float64", Kind::kFloat)};
+
 FloatInfo finfo(DType dtype) {
   if (!dtype.is_float()) fail<TypeError>("finfo needs a float dtype, not ", dtype);
   if (dtype.repr() == Repr::kFloat32) return machine_finfo<float>();
@@ -59,7 +62,8 @@ FloatInfo finfo(DType dtype) {
 }
 
 bool holds(DType wide, DType narrow) {
-  if (wide == narrow) return true;
+  if (wide == narrow || (is_unrounded(narrow) && wide.is_float())) return true;
+  if (is_unrounded(wide)) return false;
   if (narrow.is_float()) return wide.is_float() && float_holds_float(wide, narrow);
   if (wide.is_float()) {
     const double end = std::ldexp(1.0, value_bits(narrow));
@@ -90,6 +94,18 @@ DType weak_type(Scalar number, DType other) {
   if (other.is_float()) return other;
   if (number.kind() == Kind::kFloat) return dtype_of<float>();
   return other.kind() == Kind::kBool ? natural_type(number) : other;
+}
+
+DType unrounded_type(DType narrow) {
+  return DType(&kUnroundedDTypes[narrow.info()->compute == Repr::kFloat64 ? 1 : 0]);
+}
+
+DType compared_type(DType own, DType other) {
+  if (own == other) return own;
+  for (const DType common : {result_type(own, other), dtype_of<float>(), dtype_of<double>()}) {
+    if (holds(common, own) && holds(common, other)) return common;
+  }
+  return own.is_float() ? dtype_of<double>() : sum_type(own);
 }
 
 DType natural_type(Scalar number) {

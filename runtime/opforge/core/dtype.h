@@ -61,6 +61,18 @@ DType result_type(DType a, DType b);
 // of a higher kind. Then an integer gives int64, and a float gives float32.
 DType weak_type(Scalar number, DType other);
 
+// The dtype in which a number keeps its value beside a narrow float. It is stored as that float's
+// compute type, but yields to any float in promotion, and no kernel rounds it on loading.
+DType unrounded_type(DType narrow);
+extern const DTypeInfo kUnroundedDTypes[2];
+inline bool is_unrounded(DType dtype) {
+  return dtype.info() == &kUnroundedDTypes[0] || dtype.info() == &kUnroundedDTypes[1];
+}
+
+// The dtype in which a value of `own` is compared with one of `other`: the narrowest that holds
+// both. Where none does, each takes the widest dtype of its own kind.
+DType compared_type(DType own, DType other);
+
 // The dtype of a number alone: bool, int64, uint64 or float64.
 DType natural_type(Scalar number);
 

@@ -31,6 +31,11 @@ class AxisError : public ValueError {
   using ValueError::ValueError;
 };
 
+// An integer that its dtype cannot hold.
+class OverflowError : public ValueError {
+  using ValueError::ValueError;
+};
+
 // A dtype, or a kind of argument, that the op cannot take.
 class TypeError : public Error {
   using Error::Error;

@@ -11,22 +11,46 @@
 
 namespace opforge {
 
+// The other storages of a storage's memory. There may be some once it has crossed to or from
+// another library.
+class Aliases {
+ public:
+  Aliases() = default;
+  Aliases(const Aliases&) = delete;
+  Aliases& operator=(const Aliases&) = delete;
+  virtual ~Aliases() = default;
+
+  virtual bool has_pinned() const = 0;
+  virtual void mark_written() const = 0;
+};
+
 // Keeps memory alive for all the tensors that view it.
 class Storage {
  public:
   Storage() = default;
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
-  virtual ~Storage() = default;
+  virtual ~Storage() { delete aliases(); }
 
   // Changes whenever an op writes to this memory.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
   // Not an atomic increment, which is slow: racing writers still leave a changed number.
-  void mark_written() { version_.store(version() + 1, std::memory_order_relaxed); }
+  void change_version() { version_.store(version() + 1, std::memory_order_relaxed); }
+  void mark_written() {
+    change_version();
+    if (const Aliases* others = aliases()) others->mark_written();
+  }
 
   // How many times it is saved for a gradient. Ops refuse to write to it until that is zero again.
   int pins() const { return pins_.load(std::memory_order_relaxed); }
   void add_pins(int count) { pins_.fetch_add(count, std::memory_order_relaxed); }
+
+  // Whether it, or an alias of it, is pinned.
+  bool is_saved() const { return pins() > 0 || (aliases() != nullptr && aliases()->has_pinned()); }
+
+  Aliases* aliases() const { return aliases_.load(std::memory_order_acquire); }
+  // At most once.
+  void set_aliases(std::unique_ptr<Aliases> aliases) { aliases_ = aliases.release(); }
 
   // Whether something other than a Tensor may view this memory.
   virtual bool is_borrowed() const { return true; }
@@ -37,6 +61,7 @@ class Storage {
  private:
   std::atomic<uint64_t> version_ = 0;
   std::atomic<int> pins_ = 0;
+  std::atomic<Aliases*> aliases_ = nullptr;
 };
 
 // How `Tensor::borrow` sees its memory.

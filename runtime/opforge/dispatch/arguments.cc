@@ -160,6 +160,8 @@ __attribute__((always_inline)) inline void finish_binding(Call& call) {
       *type = variable.derive(call);
     } else if (!type->defined()) {
       *type = stand_in(call, variable);
+    } else if (is_unrounded(*type)) {
+      *type = compute_type(*type);
     }
     if (!allows(call, variable, *type)) refuse_type(call, static_cast<int>(type - call.types));
     ++type;
@@ -170,7 +172,7 @@ bool is_plain(const Tensor& x) { return x.is_contiguous() && x.device() == Devic
 
 // Whether a map can write straight to `out`: each input is either apart from it, or is it.
 bool is_plain_target(const Call& call, const Tensor& out) {
-  if (!is_plain(out) || out.is_read_only() || out.storage()->pins() > 0) return false;
+  if (!is_plain(out) || out.is_read_only() || out.storage()->is_saved()) return false;
   const auto begin = reinterpret_cast<intptr_t>(out.data());
   const intptr_t end = begin + out.nbytes();
   for (const Input& input : call.inputs) {
@@ -187,8 +189,10 @@ bool is_plain_target(const Call& call, const Tensor& out) {
 
 void refuse_symbolic(const char* name, const Tensor& tensor) {
   if (tensor.is_symbolic()) {
-    fail<ValueError>(name, ", ", tensor,
-                     ", is a traced value, used outside the trace that made it");
+    fail<ValueError>(
+        name, ", ", tensor,
+        ", is a traced value, used outside the trace that made it. A graph cannot keep "
+        "state that its function makes or rebinds: make it beforehand, and update it in place");
   }
   fail<ValueError>(name, " is only a shape, ", tensor, ", but its elements are needed");
 }

@@ -50,6 +50,22 @@ void check_reduced(const Call& call, int input, const Shape& kept) {
   }
 }
 
+void check_stored(const Call& call, int attr, DType dtype) {
+  const Scalar* number = std::get_if<Scalar>(&call.attrs[attr]);
+  if (number == nullptr || number->kind() == Kind::kFloat || in_range(*number, dtype)) return;
+  fail<OverflowError>(call.op.attrs[attr].name, " is ", *number, ", which is out of range for ",
+                      dtype);
+}
+
+DType widening(std::initializer_list<Scalar> numbers, std::initializer_list<DType> dtypes) {
+  for (const DType dtype : dtypes) {
+    for (const Scalar number : numbers) {
+      if (dtype.bytes() < 8 && !in_range(number, dtype)) return dtype_of<int64_t>();
+    }
+  }
+  return dtype_of<bool>();
+}
+
 double highest(DType dtype) {
   if (dtype.is_float()) return finfo(dtype).max;
   return visit_machine_type(dtype.repr(), [](auto type) {

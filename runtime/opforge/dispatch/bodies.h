@@ -20,7 +20,13 @@ void check_output(const char* name, const Shape& shape, const Shape& expected);
 // An input that a reduced value uses must not vary along the reduced axes.
 void check_reduced(const Call& call, int input, const Shape& kept);
 
+// An attribute that the op stores in a tensor of `dtype` must not wrap round.
+void check_stored(const Call& call, int attr, DType dtype);
+
 // ---- In a kernel's body.
+
+// Picks a kernel's variant: int64 if one of the integers does not fit one of the dtypes, else bool.
+DType widening(std::initializer_list<Scalar> numbers, std::initializer_list<DType> dtypes);
 
 // The largest finite value of any dtype.
 double highest(DType dtype);

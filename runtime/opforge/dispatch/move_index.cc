@@ -117,17 +117,27 @@ class ScatterNode final : public Node {
     const Tensor index = picks_.checked();
     if (adds_) {
       table_.node().pull_back(gradient);
-      return values_.node().pull_back(gathered(gradient, picks_.axis(), index, values_.shape()));
+      return values_.node().pull_back(
+          gathered(corner(gradient), picks_.axis(), index, values_.shape()));
     }
     const Tensor to_values = zero_totals(values_.shape(), gradient);
     const Tensor to_table = kernels::dense_copy(gradient, to_values.dtype());
-    kernels::scatter(to_table, picks_.axis(), index, to_values);
-    kernels::scatter(to_values, picks_.axis(), last_writers(index), gradient);
+    kernels::scatter(corner(to_table), picks_.axis(), index, to_values);
+    kernels::scatter(to_values, picks_.axis(), last_writers(index), corner(gradient));
     table_.node().pull_back(to_table);
     values_.node().pull_back(to_values);
   }
 
  private:
+  // The part of the table that the values can reach.
+  Shape corner_shape() const {
+    return rule::replaced(values_.shape(), picks_.axis(), spec().shape()[picks_.axis()]);
+  }
+
+  Tensor corner(const Tensor& table) const {
+    return table.as_strided(corner_shape(), views::broadcast_to(table, spec().shape()).strides());
+  }
+
   DType table_type(DType out) const {
     const bool wraps =
         out.kind() == Kind::kInt || out.kind() == Kind::kUint;  // In any width alike.
@@ -137,20 +147,20 @@ class ScatterNode final : public Node {
   void scatter(const Tensor& table, const Tensor& start, const Tensor& index,
                const Tensor& values) const {
     kernels::copy(table, start);
-    (adds_ ? kernels::scatter_add : kernels::scatter)(table, picks_.axis(), index, values);
+    (adds_ ? kernels::scatter_add : kernels::scatter)(corner(table), picks_.axis(), index, values);
   }
 
   bool try_scatter(const Tensor& table, const Tensor& start, const Tensor& indices,
                    const Tensor& values) const {
     if (!kernels::can_try(indices)) return false;
     kernels::copy(table, start);
-    return (adds_ ? kernels::try_scatter_add : kernels::try_scatter)(table, picks_.axis(), indices,
-                                                                     values);
+    return (adds_ ? kernels::try_scatter_add : kernels::try_scatter)(corner(table), picks_.axis(),
+                                                                     indices, values);
   }
 
   // For each place of the table, which value stays there, or -1.
   Tensor last_writers(const Tensor& index) const {
-    Tensor writers = allocate(spec().shape(), dtype_of<int64_t>(), spec().device());
+    Tensor writers = allocate(corner_shape(), dtype_of<int64_t>(), spec().device());
     kernels::fill(writers, -1);
     const Tensor positions = body::positions(values_.shape(), Ints{picks_.axis()}, spec().device());
     const Tensor numbers = body::stored(body::position_source(positions));
@@ -175,13 +185,18 @@ Plan gather(const Plan& x, rule::Int axis, const Plan& index) {
 }
 
 Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
-             std::string_view combine) {
+             std::string_view combine, rule::Truth corner) {
   if (combine != "replace" && combine != "add") {
     fail<ValueError>("a scatter's combine is '", combine, "'; it must be replace or add");
   }
   Picks picks(x, axis, index);
-  const Shape elements = rule::replaced(x.shape(), axis, picks.count());
-  if (!broadcasts_to(index.shape(), elements)) {
+  const Shape whole = rule::replaced(x.shape(), axis, picks.count());
+  const Shape& elements = corner.is_false() ? whole : index.shape();
+  const auto fits = [](int64_t part, int64_t size) {
+    return part <= size || part == kUnknown || size == kUnknown;
+  };
+  if (!broadcasts_to(index.shape(), elements) ||
+      !std::equal(elements.begin(), elements.end(), whole.begin(), fits)) {
     fail<ValueError>("the indices, ", index.shape(), ", do not suit the shape ", x.shape(),
                      " along axis ", axis);
   }

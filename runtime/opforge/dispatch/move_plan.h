@@ -38,7 +38,7 @@ Plan join(const Plans& xs, rule::Int axis);
 // `call` names the op in an IndexError.
 Plan gather(const Plan& x, rule::Int axis, const Plan& index);
 Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
-             std::string_view combine);
+             std::string_view combine, rule::Truth corner);
 
 // A body's inputs and outputs.
 class Scope {

@@ -107,6 +107,7 @@ struct Op {
   bool returns_views = false;
   bool data_dependent = false;       // Its rule leaves some sizes unknown, whatever it is given.
   bool gradient_undeclared = false;  // Its entry has no `grad`, not even `none`.
+  bool is_predicate = false;         // Its first output is always bool, as a comparison's is.
   // Of a backward op, for higher derivatives. `expand` computes the same gradients by calling other
   // ops, which a tape can follow. `transpose` is the forward op without its constant terms, which
   // is the derivative of the adjoint outputs.

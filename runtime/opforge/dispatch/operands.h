@@ -39,18 +39,13 @@ class Operands {
 
   void make_tensors(Excess excess);
   Device device_of_numbers() const;
+  DType promoted(uint32_t variables) const;
   DType dtype_for(const Number& number) const;
 
   const Op& op_;
   Device device_;
   SmallVector<Input, 4> inputs_;
   SmallVector<Number, 2> numbers_;
-};
-
-// An integer that its dtype cannot hold.
-class OverflowError : public ValueError {
- public:
-  explicit OverflowError(std::string message) : ValueError(std::move(message)) {}
 };
 
 }  // namespace opforge

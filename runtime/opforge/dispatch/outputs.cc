@@ -13,7 +13,8 @@ void check_updated(const Call& call, size_t index, const Shape& shape) {
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (call.op.inputs[i].type != spec.type) continue;
     for (const Tensor& other : call.inputs[i]) {
-      if (!other.defined() || other.dtype() == target.dtype()) continue;
+      if (!other.defined() || other.dtype() == target.dtype() || is_unrounded(other.dtype()))
+        continue;
       fail<TypeError>(spec.name, " is updated in place, so ", call.op.inputs[i].name, " must be ",
                       target.dtype(), " too, not ", other.dtype());
     }
@@ -101,7 +102,7 @@ void check_fits(const TensorSpec& spec, std::span<const Tensor> expected, Input 
 void check_writable(const Tensor& target, const char* role, std::string_view name) {
   if (target.storage() == nullptr) fail<ValueError>(role, name, " has no memory: it is ", target);
   if (target.is_read_only()) fail<ValueError>(role, name, " is read-only");
-  if (target.storage()->pins() > 0) {
+  if (target.storage()->is_saved()) {
     fail<ValueError>(role, name,
                      " is saved for a gradient, and cannot be written before that is taken");
   }

@@ -3,7 +3,9 @@
 #include <numeric>
 
 #include "opforge/device/memory.h"
+#include "opforge/dispatch/bodies.h"
 #include "opforge/dispatch/rules.h"
+#include "opforge/kernels/jobs.h"
 
 namespace opforge::body {
 namespace {
@@ -89,6 +91,29 @@ Tensor add_at(const Tensor& values, int64_t axis, const Tensor& index, const Sha
   kernels::fill(totals, 0);
   kernels::scatter_add(totals, along, index, views::broadcast_to(values, elements));
   return totals;
+}
+
+Tensor linear_scan(const Tensor& factors, const Tensor& terms, Scalar start, bool reversed,
+                   const Shape& elements, const std::optional<Ints>& axes) {
+  const uint32_t mask = axes ? axis_mask(*axes, elements.size()) : ~0U;
+  Ints order(elements.size(), 0);
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [mask](int64_t a, int64_t b) {
+    return std::pair(mask >> a & 1, a) < std::pair(mask >> b & 1, b);
+  });
+  const auto in_rows = [&](const Tensor& x) {
+    Tensor rows = allocate(elements, dtype_of<double>(), x.device(), order);
+    kernels::copy(rows, x);
+    return rows;
+  };
+  const Tensor dense_factors = in_rows(factors);
+  Tensor states = in_rows(terms);
+  if (states.size() == 0) return states;
+  const int64_t length = count(elements, axes);
+  run_on(states.device(), LinearScanJob{static_cast<const double*>(dense_factors.data()),
+                                        static_cast<double*>(states.data()), states.size() / length,
+                                        length, start.as<double>(), reversed});
+  return states;
 }
 
 LinedUp::LinedUp(const Call& outer, NewAxes axes, Expand expand)

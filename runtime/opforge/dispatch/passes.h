@@ -29,6 +29,11 @@ Tensor scanned(Combiner combiner, const Tensor& values, int axis, bool reversed,
 Tensor at(const Tensor& values, int64_t axis, const Tensor& index, const Shape& elements);
 Tensor add_at(const Tensor& values, int64_t axis, const Tensor& index, const Shape& elements);
 
+// In float64, and in row-major order over `axes`. Each element is the state before its own step,
+// which leads on to factor * state + term.
+Tensor linear_scan(const Tensor& factors, const Tensor& terms, Scalar start, bool reversed,
+                   const Shape& elements, const std::optional<Ints>& axes);
+
 // An input, and an axis of size 1 that it gets before the inputs are broadcast.
 using NewAxes = std::initializer_list<std::pair<int, int64_t>>;
 

@@ -68,6 +68,12 @@ Recorder* Recorder::tracer() {
   return recorder;
 }
 
+bool Recorder::is_traced_under_tape() {
+  const Recorder* recorder = tracer();
+  while (recorder != nullptr && recorder->traces()) recorder = recorder->outer_;
+  return recorder != nullptr;
+}
+
 bool Recorder::is_taped(const Tensor& x) {
   const Recorder* recorder = current;
   while (recorder != nullptr && !recorder->follows(x)) recorder = recorder->outer_;

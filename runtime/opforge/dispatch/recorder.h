@@ -16,6 +16,8 @@ class Recorder {
 
   // Whether calls only build a graph, so that no elements can be read.
   static bool is_tracing() { return tracer() != nullptr; }
+  // Whether the innermost trace is made for a tape, which will have to follow its replay.
+  static bool is_traced_under_tape();
   // The innermost recorder that does so, or null.
   static Recorder* tracer();
   // Whether a tape follows `x`.

@@ -134,7 +134,9 @@ Tensor scalar_tensor(Scalar value, DType dtype, Device device) {
   return result.as_read_only();
 }
 
-Tensor made_anew(Tensor x) { return Recorder::is_tracing() ? clone(x, x.device()) : std::move(x); }
+Tensor made_anew(Tensor x) {
+  return Recorder::is_tracing() ? clone(x.as_read_only(), x.device()) : std::move(x);
+}
 
 void detail::to_host(void* values, DType dtype, const Tensor& x) {
   require_elements(x);

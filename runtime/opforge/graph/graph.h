@@ -44,11 +44,14 @@ class Traces {
     std::optional<Result> result;
     const auto flat = [&](const std::vector<Tensor>& symbols) {
       const Arguments given = tree::with_leaves(arguments, symbols);
-      return tree::leaves(result.emplace(std::apply(function, given)));
+      std::vector<Tensor> leaves = tree::leaves(result.emplace(std::apply(function, given)));
+      // A value that is kept would count as state.
+      tree::for_each(*result, [](Tensor& leaf) { leaf = Tensor(); });
+      return leaves;
     };
     const Trace trace(flat, specs);
     auto entry = std::make_shared<const Entry>(
-        Entry{tree::form_of(arguments), tree::form_of(std::move(*result)), trace});
+        Entry{tree::form_of(arguments), std::move(*result), trace});
     if (!trace.is_reusable()) return entry;
     const std::lock_guard lock(mutex_);
     entries_.push_front(entry);

@@ -61,6 +61,8 @@ struct Recording {
   std::vector<ExternalWrite> external_writes;
   std::vector<size_t> last_need;  // For each value a live node; beyond the last for a result.
   bool is_reusable = true;
+  // By value, the storage that the tracer gave it, or that it views.
+  std::vector<std::weak_ptr<Storage>> storages;
 };
 
 // Runs `function` on symbolic tensors. A size that depends on data is unknown if `only_shapes` are

@@ -9,6 +9,7 @@
 #include "opforge/dispatch/recorder.h"
 #include "opforge/graph/interpreter.h"
 #include "opforge/graph/plan.h"
+#include "opforge/graph/state.h"
 
 namespace opforge::graphs {
 namespace {
@@ -78,6 +79,7 @@ struct Trace::State {
 Trace::Trace(FlatFunction function, std::span<const Tensor> specs)
     : state_(std::make_shared<State>()) {
   state_->recording = trace_calls(function, specs, /*only_shapes=*/false);
+  check_state(state_->recording, function, specs);
 }
 
 bool Trace::accepts(std::span<const Tensor> arguments) const {

@@ -67,8 +67,13 @@ class Tracer final : public Recorder {
   Tensor new_symbol(const Tensor& spec, std::shared_ptr<Storage> storage) {
     Tensor symbol = Tensor::symbolic(spec.shape(), spec.dtype(), spec.device(), std::move(storage));
     symbol.set_id(new_id());
-    values_[symbol.id()] = recording_.values++;
+    values_[symbol.id()] = add_value(symbol);
     return symbol;
+  }
+
+  int add_value(const Tensor& x) {
+    recording_.storages.emplace_back(x.shared_storage());
+    return recording_.values++;
   }
 
   void add_external(int value, const Tensor& tensor) {
@@ -88,7 +93,7 @@ class Tracer final : public Recorder {
     recording_.is_reusable = recording_.is_reusable && !is_outers;
     recording_.captured.push_back(x);
     add_external(recording_.values, x);
-    return recording_.values++;
+    return add_value(x);
   }
 
   Values values_of(const TensorSpec& spec, Input tensors) {
@@ -162,7 +167,8 @@ class Tracer final : public Recorder {
   std::map<size_t, const Storage*> maybe_saved_;
 };
 
-// A node lives if it writes to existing memory, or if a result needs the elements that it gives.
+// A node lives if it writes to existing memory, if it is only a check, or if a result needs the
+// elements that it gives.
 void mark_live(Recording& recording) {
   constexpr size_t kNever = SIZE_MAX;
   std::vector<size_t>& last_need = recording.last_need;
@@ -175,6 +181,7 @@ void mark_live(Recording& recording) {
   std::for_each(recording.results.begin(), recording.results.end(), need);
   while (position-- > 0) {
     Node& node = recording.nodes[position];
+    node.is_live = node.outputs.empty();
     for (Node::Output& output : node.outputs) {
       output.is_used =
           output.is_written || std::any_of(output.values.begin(), output.values.end(), is_needed);

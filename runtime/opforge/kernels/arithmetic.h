@@ -31,13 +31,41 @@ template <class T> OPFORGE_INLINE T divide(T a, T b) { return a / b; }
 template <class T> OPFORGE_INLINE T negative(T x) { return static_cast<T>(-wrapping(x)); }
 template <class T> OPFORGE_INLINE T square(T x) { return multiply(x, x); }
 template <class T> OPFORGE_INLINE T reciprocal(T x) { return 1 / x; }
+template <class T> OPFORGE_INLINE T gap_between(T a, T b) { return choose(a == b, T{}, a - b); }
+// clang-format on
 
-template <class T> OPFORGE_INLINE bool equal(T a, T b) { return a == b; }
-template <class T> OPFORGE_INLINE bool not_equal(T a, T b) { return a != b; }
-template <class T> OPFORGE_INLINE bool less(T a, T b) { return a < b; }
-template <class T> OPFORGE_INLINE bool less_equal(T a, T b) { return a <= b; }
-template <class T> OPFORGE_INLINE bool greater(T a, T b) { return a > b; }
-template <class T> OPFORGE_INLINE bool greater_equal(T a, T b) { return a >= b; }
+// Two values that are ordered as a and b are. Those differ in type only if no type holds both, and
+// then each is int64, uint64 or double.
+template <class T>
+struct Ordered {
+  T a;
+  T b;
+};
+
+template <class A, class B>
+OPFORGE_INLINE auto ordered(A a, B b) {
+  if constexpr (std::is_same_v<A, B>) {
+    return Ordered<A>{a, b};
+  } else if constexpr (kIsFloat<B>) {
+    // Both halves of the integer are exact as doubles. Where the sum's sign is in doubt, b is near
+    // the upper half, and their difference is exact too.
+    const A lower = a & 0xffffffff;
+    return Ordered<B>{(static_cast<B>(a - lower) - b) + static_cast<B>(lower), 0};
+  } else if constexpr (std::is_signed_v<A> && !kIsFloat<A>) {
+    return Ordered<B>{a < 0 ? 0 : static_cast<B>(a), a < 0 ? 1 : b};
+  } else {
+    const auto swapped = ordered(b, a);
+    return decltype(swapped){swapped.b, swapped.a};
+  }
+}
+
+// clang-format off
+template <class A, class B> OPFORGE_INLINE bool equal(A a, B b) { const auto o = ordered(a, b); return o.a == o.b; }
+template <class A, class B> OPFORGE_INLINE bool not_equal(A a, B b) { const auto o = ordered(a, b); return o.a != o.b; }
+template <class A, class B> OPFORGE_INLINE bool less(A a, B b) { const auto o = ordered(a, b); return o.a < o.b; }
+template <class A, class B> OPFORGE_INLINE bool less_equal(A a, B b) { const auto o = ordered(a, b); return o.a <= o.b; }
+template <class A, class B> OPFORGE_INLINE bool greater(A a, B b) { return less(b, a); }
+template <class A, class B> OPFORGE_INLINE bool greater_equal(A a, B b) { return less_equal(b, a); }
 
 // No short circuit: a branch would keep the loop from being vectorised.
 OPFORGE_INLINE bool logical_and(bool a, bool b) { return a & b; }
@@ -179,19 +207,6 @@ OPFORGE_INLINE T remainder_from(T rest, T b) {
   return moved;
 }
 
-template <class T>
-OPFORGE_INLINE T floor_quotient_from(T rest, T a, T b) {
-  if constexpr (kIsFloat<T>) {
-    // floor(a / b) would be one too high where the division rounds up to a whole number.
-    const T whole = round((a - rest) / b) - convert<T>(was_rounded_up(rest, b));
-    return choose((b == 0) | !isfinite(a) | isinf(b), a / b, copysign(whole, a / b));
-  } else {
-    const T divisor = safe_divisor(b);
-    const T whole = subtract(integer_quotient(a, divisor), static_cast<T>(was_rounded_up(rest, b)));
-    return choose(divisor == b, whole, multiply(a, b));  // The product is right for 0 and for -1.
-  }
-}
-
 // Has the sign of b, as in Python.
 template <class T>
 OPFORGE_INLINE T remainder(T a, T b) {
@@ -200,7 +215,20 @@ OPFORGE_INLINE T remainder(T a, T b) {
 
 template <class T>
 OPFORGE_INLINE T floor_divide(T a, T b) {
-  return floor_quotient_from(fmod(a, b), a, b);
+  if constexpr (std::is_same_v<T, float>) {
+    // In a double, no quotient of floats that has a fraction is rounded to a whole number.
+    return static_cast<T>(floor(static_cast<double>(a) / static_cast<double>(b)));
+  } else if constexpr (kIsFloat<T>) {
+    // The division may have rounded up to a whole number, which the exact remainder shows.
+    const T whole = floor(a / b);
+    const T rest = fma(-whole, b, a);
+    return choose((whole == a / b) & (b < 0 ? rest > 0 : rest < 0), whole - 1, whole);
+  } else {
+    const T divisor = safe_divisor(b);
+    const T whole =
+        subtract(integer_quotient(a, divisor), static_cast<T>(was_rounded_up(fmod(a, b), b)));
+    return choose(divisor == b, whole, multiply(a, b));  // The product is right for 0 and for -1.
+  }
 }
 
 // A negative count is as large as its unsigned reading.

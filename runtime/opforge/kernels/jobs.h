@@ -141,6 +141,17 @@ struct ScanJob {
   OPFORGE_INLINE int64_t pieces() const { return (length + piece - 1) / piece; }
 };
 
+// Dense rows. Each term is replaced by the state before it, which it then moves on to
+// factor * state + term.
+struct LinearScanJob {
+  const double* factors;
+  double* terms;
+  int64_t rows;
+  int64_t length;
+  double start;
+  bool reversed;
+};
+
 // Scans in pieces of `piece_of(job)`: the pieces' totals, their scan, then the pieces themselves.
 void scan_in_pieces(ScanJob job, Device device, int64_t (*piece_of)(const ScanJob&),
                     FunctionRef<void(const ScanJob&)> run_pieces);
@@ -150,6 +161,7 @@ int64_t scan_piece(const ScanJob& job);
 void run(const ScanJob& job);
 void run(const CheckJob& job);
 void run(const IndexJob& job);
+void run(const LinearScanJob& job);
 void run(const MapJob& job);
 void run(const ReduceJob& job);
 void run(const WindowJob& job);
@@ -169,6 +181,7 @@ void run(const JoinJob& job, Device device);
 void run(const ScanJob& job, Device device);
 void run(const CheckJob& job, Device device);
 void run(const IndexJob& job, Device device);
+void run(const LinearScanJob& job, Device device);
 }  // namespace cuda
 
 template <class Job>

@@ -72,11 +72,6 @@ OPFORGE_INLINE T remainder(T a, T b, Pass&& pass) {
   return remainder_from(math::fmod(a, b, pass), b);
 }
 
-template <class T, class Pass>
-OPFORGE_INLINE T floor_divide(T a, T b, Pass&& pass) {
-  return floor_quotient_from(math::fmod(a, b, pass), a, b);
-}
-
 // glibc's double forms of these two exceed 2 ULP, so the CPU takes them in long double.
 template <class T>
 OPFORGE_INLINE T acosh(T x) {
@@ -94,7 +89,8 @@ OPFORGE_INLINE T erfc(T x) {
   OPFORGE_BUILTIN(erfc, x)
 #else
   if constexpr (sizeof(T) == 4) return polynomial::erfc(x);
-  return static_cast<T>(__builtin_erfcl(x));
+  // Below 0.4 the difference does not cancel, and is several times faster.
+  return static_cast<T>(x < T(0.4) ? 1 - __builtin_erf(x) : __builtin_erfcl(x));
 #endif
 }
 
@@ -141,8 +137,7 @@ OPFORGE_INLINE T softplus(T x) {
 
 template <class T>
 OPFORGE_INLINE T logaddexp(T a, T b) {
-  const T distance = choose(a == b, T{}, magnitude(a - b));  // Equal infinities are not NaN apart.
-  return maximum(a, b) + math::log1p(math::exp(-distance));
+  return maximum(a, b) + math::log1p(math::exp(-magnitude(gap_between(a, b))));
 }
 
 }  // namespace opforge::math

@@ -1,4 +1,5 @@
 // Brings the operands into a dtype and a layout that some backend takes, copying as few as it can.
+#include "opforge/core/views.h"
 #include "opforge/dispatch/bodies.h"
 #include "opforge/native/blas.h"
 #include "opforge/native/cuda/backend.h"
@@ -75,11 +76,8 @@ void multiply(const Tensor& a, const Tensor& b, const Tensor& y) {
   if (!keeps_y) kernels::copy(y, result);
 }
 
-}  // namespace
-
-void matrix_product(const Call& call) {
-  const Tensor& x1 = call.input(0);
-  const Tensor& x2 = call.input(1);
+// Into the call's output.
+void multiply_promoted(const Tensor& x1, const Tensor& x2, const Call& call) {
   Tensor& y = call.output(0);
   body::give_memory(y);
   if (y.size() == 0) return;
@@ -96,6 +94,54 @@ void matrix_product(const Call& call) {
   const Tensor sums = allocate(y.shape(), working, call.device);
   multiply(a, b, sums);
   kernels::copy(y, sums);
+}
+
+// The matrices of `x`, with the batch axes that `result` sums over moved into the inner dimension,
+// which is the last axis of a left operand and the last but one of a right one.
+Tensor with_sums_inside(const Tensor& x, const Shape& batch, const Shape& result, bool is_left) {
+  const auto rank = std::ssize(batch);
+  Shape spread = rule::broadcast(x.shape(), Shape(rank + 2, 1));
+  Ints order;
+  Ints summed;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    if (result[axis] == 1) spread[axis] = batch[axis];
+    (result[axis] == 1 ? summed : order).push_back(axis);
+  }
+  if (is_left) order.push_back(rank);
+  order.append(summed.begin(), summed.end());
+  if (!is_left) order.push_back(rank);
+  order.push_back(rank + 1);
+  Shape shape = spread;
+  for (const int64_t axis : summed)
+    shape[is_left ? rank + 1 : rank] *= std::exchange(shape[axis], 1);
+  const Tensor moved = views::permute(views::broadcast_to(x, spread), order);
+  const std::optional<Tensor> view = views::reshape(moved, shape);
+  return view ? *view
+              : kernels::dense_copy(moved, x.dtype()).as_strided(shape, contiguous_strides(shape));
+}
+
+}  // namespace
+
+void matrix_product(const Call& call) { multiply_promoted(call.input(0), call.input(1), call); }
+
+void summed_matrix_product(const Call& call) {
+  const Shape& shape = call.output(0).shape();
+  const auto batch_of = [](const Shape& of) { return Shape(of.begin(), of.end() - 2); };
+  Shape batch = batch_of(shape);
+  for (const int i : {0, 1}) broadcast_with(batch, batch_of(call.input(i).shape()));
+  const Shape result = rule::broadcast(batch_of(shape), Shape(batch.size(), 1));
+  const auto operand = [&](int i) {
+    const Tensor x = with_sums_inside(call.input(i), batch, result, i == 0);
+    // Leading axes of size 1 that the output lacks are dropped, and the others broadcast to its
+    // own.
+    const size_t extra = x.ndim() - shape.size();
+    const Tensor trimmed = x.as_strided({x.shape().begin() + extra, x.shape().end()},
+                                        {x.strides().begin() + extra, x.strides().end()});
+    Shape wanted = batch_of(shape);
+    wanted.append(x.shape().end() - 2, x.shape().end());
+    return views::broadcast_to(trimmed, wanted);
+  };
+  multiply_promoted(operand(0), operand(1), call);
 }
 
 }  // namespace opforge::native

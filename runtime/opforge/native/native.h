@@ -11,6 +11,9 @@ void true_coordinates(const Call& call);
 // NumPy's matmul of two inputs.
 void matrix_product(const Call& call);
 
+// The same, summed to the batch of a third input, without a matrix for each term of that sum.
+void summed_matrix_product(const Call& call);
+
 // The indices that sort the input, stably. Attributes: axis, descending. NaN is the greatest value.
 void sorting_order(const Call& call);
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opforge import DType, Tensor
+from opforge._sizes import known_sizes
 
 _REQUIRED = object()
 
@@ -52,7 +53,7 @@ def bind(
 
 def describe(value: Any) -> str:
     if isinstance(value, Tensor):
-        return f"{value.dtype}{value.shape}"
+        return f"{value.dtype}{known_sizes(value.shape)}"
     if isinstance(value, tuple | list):
         return f"({', '.join(map(describe, value))})"
     return "a NumPy array" if isinstance(value, np.ndarray) else repr(value)
@@ -128,7 +129,7 @@ def may_be_equal(*shapes: Sequence[int | None]) -> bool:
     """An unknown size may be any."""
     if len({len(shape) for shape in shapes}) > 1:
         return False
-    return all(len(set(sizes) - {None}) <= 1 for sizes in zip(*shapes, strict=True))
+    return all(len(set(known_sizes(sizes)) - {None}) <= 1 for sizes in zip(*shapes, strict=True))
 
 
 def require_one_shape(*xs: Tensor) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opforge import DType, Tensor, asarray, ops
+from opforge._sizes import known
 from opforge.mindspore.ops._arguments import (
     describe,
     may_be_equal,
@@ -114,7 +115,7 @@ def scan(op: Op, step: Op, initial: int) -> Op:
             paddings = [(int(i == axis), 0) for i in range(x.ndim)]
             x = ops.slice(ops.pad(x, paddings, value=initial), axis, 0, -1)
         # MindSpore rounds each running total to float16, where a scan carries it in float32.
-        if x.dtype is ops.float16 and x.shape[axis]:
+        if x.dtype is ops.float16 and known(x.shape[axis]):
             return ops.stack(list(itertools.accumulate(ops.unstack(x, axis=axis), step)), axis=axis)
         return op(x, axis)
 

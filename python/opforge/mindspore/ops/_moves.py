@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opforge import Tensor, _trees, ops
+from opforge._sizes import known, known_sizes
 from opforge.mindspore.ops._arguments import describe, may_be_equal, position_of
 
 
@@ -17,7 +18,7 @@ def copied(op: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def squeeze(x: Tensor, axis: Sequence[int]) -> Any:
-    if not axis and None in x.shape:
+    if not axis and None in known_sizes(x.shape):
         raise ValueError(f"it needs an axis, since an unknown size of {describe(x)} may be 1")
     return ops.squeeze(x, axis or [i for i, size in enumerate(x.shape) if size == 1])
 
@@ -33,19 +34,19 @@ def broadcast_to(x: Tensor, shape: Sequence[int]) -> Any:
     added = len(shape) - x.ndim
     if added < 0 or -1 in shape[:added]:
         raise ValueError(f"{describe(x)} does not broadcast to {shape}")
-    own = (1,) * added + x.shape
+    own = (1,) * added + known_sizes(x.shape)
     sizes = [mine if size == -1 else size for size, mine in zip(shape, own, strict=True)]
     if None not in sizes:
         return ops.broadcast_to(x, sizes)
-    known = [1 if size is None else size for size in sizes]
-    y = ops.broadcast_like(x, ops.full(known, 0, dtype=ops.bool, device=x.device))
+    least = [1 if size is None else size for size in sizes]
+    y = ops.broadcast_like(x, ops.full(least, 0, dtype=ops.bool, device=x.device))
     return _with_sizes(y, sizes)
 
 
 def _with_sizes(x: Tensor, sizes: Sequence[int | None]) -> Tensor:
     """Requires these sizes of x. Where its own are unknown, the replay checks them."""
     for axis, size in enumerate(sizes):
-        if size is not None and x.shape[axis] != size:
+        if size is not None and known(x.shape[axis]) != size:
             x = ops.unflatten(x, axis, [size])
     return x
 
@@ -58,7 +59,7 @@ def tile(x: Tensor, multiples: Sequence[int]) -> Any:
 
 def split(x: Tensor, axis: int, output_num: int) -> Any:
     axis = position_of(axis, x)
-    size = x.shape[axis]
+    size = known(x.shape[axis])
     if size is not None and size % output_num != 0:
         raise ValueError(f"axis {axis} of {describe(x)} does not make {output_num} equal parts")
     if size is None:
@@ -70,7 +71,7 @@ def slice_by_size(x: Tensor, begin: Sequence[int], size: Sequence[int]) -> Any:
     """A size of -1 reaches the end."""
     fits = len(begin) == len(size) == x.ndim and all(
         start >= 0 and count >= -1 and (whole is None or start + max(count, 0) <= whole)
-        for start, count, whole in zip(begin, size, x.shape, strict=True)
+        for start, count, whole in zip(begin, size, known_sizes(x.shape), strict=True)
     )
     if not fits:
         raise ValueError(f"begin {begin} and size {size} do not lie within {describe(x)}")
@@ -118,7 +119,7 @@ def gather(x: Tensor, indices: Tensor, axis: int) -> Any:
 
 def _size(x: Tensor, axis: int) -> Any:
     """An unknown size is counted at the replay."""
-    if x.shape[axis] is not None:
+    if known(x.shape[axis]) is not None:
         return x.shape[axis]
     line = x[tuple(slice(None if i == axis else 1) for i in range(x.ndim))]
     return ops.sum(ops.ones_like(line, dtype=ops.int64))

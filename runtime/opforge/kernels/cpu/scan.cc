@@ -196,6 +196,16 @@ void run(const ScanJob& job) {
                                                           : tasks_of<T, Combiner::kProd>(job);
     parallel_for(tasks, ceil_div(kElementsPerThread, task_size),
                  [&](int64_t begin, int64_t end) { run_range(job, begin, end); });
+    const int64_t cuts = job.out != nullptr ? job.pieces() - 1 : 0;
+    for (int64_t i = 0; i < job.outer * cuts * job.inner; ++i) {
+      meet_next_piece<T>(job, i / job.inner / cuts, i / job.inner % cuts, i % job.inner);
+    }
+  });
+}
+
+void run(const LinearScanJob& job) {
+  parallel_for(job.rows, ceil_div(kElementsPerThread, job.length), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) linear_scan_row(job, row);
   });
 }
 

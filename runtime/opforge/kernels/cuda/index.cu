@@ -23,4 +23,8 @@ int launch(const ScanJob& job, LaunchTarget target) {
   return status;
 }
 
+int launch(const LinearScanJob& job, LaunchTarget target) {
+  return launch_grid(LinearScanGrid{job}, target);
+}
+
 }  // namespace opforge::cuda

@@ -133,4 +133,16 @@ struct ScanGrid {
   Divisor pieces;
 };
 
+// A thread for each row. Pieces of a row could overflow where the running product does not.
+struct LinearScanGrid {
+  int64_t blocks() const { return ceil_div(job.rows, kMapThreads); }
+
+  OPFORGE_INLINE void run(int64_t block, int thread) const {
+    const int64_t row = block * kMapThreads + thread;
+    if (row < job.rows) linear_scan_row(job, row);
+  }
+
+  LinearScanJob job;
+};
+
 }  // namespace opforge::cuda

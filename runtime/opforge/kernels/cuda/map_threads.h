@@ -110,29 +110,41 @@ struct PackedMap<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   }
 
   template <size_t... I, size_t... O>
-  OPFORGE_INLINE void run(int64_t block, int thread, std::index_sequence<I...> /*inputs*/,
+  OPFORGE_INLINE void run(int64_t block, int thread, std::index_sequence<I...> inputs,
                           std::index_sequence<O...> outputs) const {
     const int64_t begin = head + block * kTile;
     const bool whole = count - begin >= kTile;
     if (whole && long_rows) {
       const int64_t first = begin + int64_t{thread} * kLanes;
-      return apply<kLanes>(first, outputs, fetch<kLanes, Stored<X>>(operands.at[I], first)...,
+      return apply<kLanes>(first, inputs, outputs,
+                           fetch<kLanes, Stored<X>>(operands.at[I], first)...,
                            Pack<Stored<Y>, kLanes>{}...);
     }
     OPFORGE_NO_UNROLL
     for (int64_t k = begin + thread; k < (whole ? begin + kTile : count + head); k += kMapThreads) {
       const int64_t i = k < count ? k : k - count;
-      apply<1>(i, outputs, fetch<1, Stored<X>>(operands.at[I], i)..., Pack<Stored<Y>, 1>{}...);
+      apply<1>(i, inputs, outputs, fetch<1, Stored<X>>(operands.at[I], i)...,
+               Pack<Stored<Y>, 1>{}...);
     }
   }
 
-  template <int V, size_t... O>
-  OPFORGE_INLINE void apply(int64_t first, std::index_sequence<O...> /*outputs*/,
-                            const Pack<Stored<X>, V>... in, Pack<Stored<Y>, V>... out) const {
+  // In place of a 16-bit input there may be one float32, such as a number that must not be rounded.
+  template <class To, class From>
+  OPFORGE_INLINE static To argument(const Operand& in, From element) {
+    if constexpr (std::is_class_v<From>) {
+      if (in.repr == Repr::kFloat32) return convert<To>(*static_cast<const float*>(in.data));
+    }
+    return widen<To>(element);
+  }
+
+  template <int V, size_t... I, size_t... O>
+  OPFORGE_INLINE void apply(int64_t first, std::index_sequence<I...> /*inputs*/,
+                            std::index_sequence<O...> /*outputs*/, const Pack<Stored<X>, V>... in,
+                            Pack<Stored<Y>, V>... out) const {
     OPFORGE_UNROLL
     for (int lane = 0; lane < V; ++lane) {
       [&](Out... results) {
-        functor(widen<In>(in.get(lane))..., results...);
+        functor(argument<In>(operands.at[I], in.get(lane))..., results...);
         (out.set(lane, narrow<Y>(results)), ...);
       }(Out{}...);
     }

@@ -11,6 +11,7 @@ namespace opforge::cuda {
 int launch(const CheckJob& job, IndexFault* fault, const char* op, LaunchTarget target);
 int launch(const IndexJob& job, LaunchTarget target);
 int launch(const ScanJob& job, LaunchTarget target);
+int launch(const LinearScanJob& job, LaunchTarget target);
 int launch(const WindowJob& job, LaunchTarget target);
 int launch(const JoinJob& job, LaunchTarget target);
 

@@ -29,7 +29,10 @@ bool packs_suit(const Launcher& launcher, const MapPlan& plan, size_t inputs, si
     const Operand& operand = plan.operands[k];
     if (operand.is_position) return false;
     if (operand.data == nullptr) continue;
-    if (operand.rounds || operand.repr != launcher.storage[k]) return false;
+    const bool is_wide_scalar = k < inputs && operand.repr == Repr::kFloat32 &&
+                                launcher.storage[k] >= Repr::kFloat16 &&
+                                operand.indexer.rank == 1 && operand.indexer.stride[0] == 0;
+    if (operand.rounds || (operand.repr != launcher.storage[k] && !is_wide_scalar)) return false;
     if (k >= inputs && !operand.indexer.dense()) return false;
     if (operand.indexer.rank > 1 && plan.count >= kSmallIndex) return false;
   }

@@ -70,6 +70,10 @@ void run(const ScanJob& job, Device device) {
   launch_on(device, [&](LaunchTarget target) { return launch(job, target); });
 }
 
+void run(const LinearScanJob& job, Device device) {
+  launch_on(device, [&](LaunchTarget target) { return launch(job, target); });
+}
+
 void run(const JoinJob& job, Device device) {
   launch_on(device, [&](LaunchTarget target) { return launch(job, target); });
 }

@@ -1106,7 +1106,7 @@ ops:
       The variance along the given axes, or along all. The divisor is the count minus correction,
       and the result is NaN unless that is positive.
     kernel: |
-      rough = cast(x, U) - stop_gradient(mean(cast(x, U)))  # As in layer_norm.
+      rough = cast(x, U) - stop_gradient(sum(cast(x, U)) * (1 / count()))  # As in layer_norm.
       y = sum(square(rough - mean(rough))) / (count() - correction if count() > correction else nan)
     examples:
       - {x: [[1, 2], [3, 8]], axis: 0, y: [1, 9]}
@@ -1120,7 +1120,7 @@ ops:
     <<: *dispersion
     doc: The square root of var. Where it is 0, so is its gradient.
     kernel: |
-      rough = cast(x, U) - stop_gradient(mean(cast(x, U)))
+      rough = cast(x, U) - stop_gradient(sum(cast(x, U)) * (1 / count()))
       variance = sum(square(rough - mean(rough))) / (count() - correction if count() > correction else nan)
       y = where(variance == 0, 0, sqrt(variance))
     examples:
@@ -1227,7 +1227,8 @@ ops:
     over: axis
     kernel: |
       # The first mean is rounded at the size of x, so a second takes out what it has left.
-      rough = x - stop_gradient(mean(x))
+      # Being rough, the first needs no division.
+      rough = x - stop_gradient(sum(x) * (1 / count()))
       centred = rough - mean(rough)
       unit = centred * rsqrt(mean(centred * centred) + eps)
       scaled = unit if weight is None else unit * weight

@@ -1,5 +1,5 @@
 """
-The accuracy audit. The matrix holds a kernel to its formula; this holds the formula to its function.
+The accuracy audit. The matrix holds a kernel to its formula; this holds that to its function.
 
 An op may be wrong by as much as its result moves when its inputs move by a rounding. That is its
 condition, which no formula can beat. Results and conditions are found in float64.

@@ -128,8 +128,11 @@ _TIE = "where(a == y or isnan(a), g / sum(a == y or isnan(a)), 0)"
 
 # linear_scan(factor, start, term) gives each element the state that reaches it along `over`, and
 # the element moves that on to factor * state + term. Products are differentiated by it, because
-# dividing by an element fails at zeros and on underflow. Only the built-in catalogue can call it.
+# dividing by an element fails at zeros and on underflow.
 LINEAR_SCANS = ("linear_scan", "reversed_linear_scan")
+# Functions that format 1 lacks, so a user's op may have their name. Other catalogues than the
+# built-in one reach them through its ops, which their own can hide.
+PRIVATE = ("gap_between", *LINEAR_SCANS)
 _WIDE = "cast(a, float64)"
 _BEFORE = f"linear_scan({_WIDE}, 1, 0.0)"  # The product of the earlier elements.
 

@@ -39,7 +39,8 @@ class Node:
     """
     `op` is a function, a reduction, a scan, or one of these, with its `value`: input (TensorArg),
     literal (a number), host (Host), cast (TypeVariable), where (None), coord, at and add_at (the
-    axis, a uniform Node), the linear scans (the start, likewise), position (True over all axes, False over those of `over`).
+    axis, a uniform Node), the linear scans (the start, likewise), position (True over all axes,
+    False over those of `over`).
     """
 
     op: str

@@ -16,7 +16,7 @@ from ..rules.op_calls import OPERATORS
 from ..rules.scope import Scope
 from ..rules.translator import Translator
 from .builtins import BUILTINS, finfo, linear_scan
-from .functions import FUNCTIONS, LINEAR_SCANS
+from .functions import FUNCTIONS, LINEAR_SCANS, PRIVATE
 from .graph import Graph, Host, Node
 from .inline import CallSite, call_site
 from .lineups import new_axes
@@ -236,12 +236,13 @@ class Parser:
         return self.make(node, "host", value=Host(kind, code, python))
 
     def _call(self, node: ast.Call, name: str) -> Node:
-        if name in _ARITIES:
+        is_formula = self.scope is None and self.site is None
+        is_visible = name not in PRIVATE or is_formula or self.catalogue.base is None
+        if name in _ARITIES and is_visible:
             return self.make(node, name, *map(self.parse, self.arguments(node, _ARITIES[name])))
         if name in BUILTINS:
             return BUILTINS[name](self, node)
-        is_formula = self.scope is None and self.site is None
-        if name in LINEAR_SCANS and (is_formula or self.catalogue.base is None):
+        if name in LINEAR_SCANS and is_visible:
             return linear_scan(self, node)
         callee = self.catalogue.ops.get(name)
         if callee is None:

@@ -140,7 +140,7 @@ def _checked_spec(name: str, spec: object, x: object) -> Tensor:
 
 def _constant_key(value: Any, on_death: Callable[[Any], None]) -> tuple[type, Hashable]:
     # 1, 1.0 and True are equal in Python, as are the two zeros; and NaN is not equal to itself.
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, float):
         return kind, value.hex()
     # An object that equals only itself, such as a model, is of no use here once it has died.

@@ -23,8 +23,8 @@ RELATIONS = [operator.lt, operator.le, operator.eq, operator.ne, operator.gt, op
         (lambda x: x / 2**17, 2.0**15, 0.25),
         (lambda x: x * 2.0**-30, 2.0**14, 2.0**-16),
         (lambda x: 70000 - x, 60000, 10000),
-        (lambda x: of.graph(lambda x: x * 1e6)(x), 2.0**-10, 976.5),
-        (lambda x: of.grad(lambda x: of.sum(x * 2.0**-10 * 2.0**17) / 4096)(x), 1, 2.0**-5),
+        (of.graph(lambda x: x * 1e6), 2.0**-10, 976.5),
+        (of.grad(lambda x: of.sum(x * 2.0**-10 * 2.0**17) / 4096), 1, 2.0**-5),
     ],
 )
 @pytest.mark.parametrize("shape", [(), (5000,)])
@@ -91,7 +91,7 @@ def test_floor_division_is_the_floor_of_the_exact_quotient(name, device):
         lambda x: of.pad(x, [(1, 0)], value=300),
         lambda x: of.pad(x, [(1, 0)], value=-1),
         lambda x: of.ops.full((2,), 300, dtype=x.dtype),
-        lambda x: of.graph(lambda x: of.pad(x, [(1, 0)], value=300))(x),
+        of.graph(lambda x: of.pad(x, [(1, 0)], value=300)),
         lambda x: x + 300,
     ],
 )

@@ -66,7 +66,7 @@ def unshareable(kind):
         lambda p: of.sgd(p, np.ones(3, "f4"), np.zeros(3, "f4"), 0.5),
         lambda p: of.assign(p, 0.0),
         lambda p: of.assign(of.reshape(p, (3, 1)), 0.0),
-        lambda p: of.graph(lambda x: of.assign(x, 0.0))(p),
+        of.graph(lambda x: of.assign(x, 0.0)),
     ],
 )
 def test_the_copy_of_an_array_takes_no_write(kind, write):

@@ -64,7 +64,7 @@ class Tensor:
         return len(self.shape)
 
     @property
-    def size(self) -> int | None:
+    def size(self) -> Any:
         return self.value.size
 
     def asnumpy(self) -> NDArray[Any]:

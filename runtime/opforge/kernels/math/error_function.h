@@ -19,17 +19,25 @@ OPFORGE_INLINE float erf(float x) {
   return math::copysign(choose(a < 1, mad(a, p, a), far), x);
 }
 
-// e^(-a^2) times a rational function, for a = |x|. Beyond 10.1 that rounds to 0.
+// e^(-a^2) / (a + 2) times a polynomial in a / (a + 2), for a = |x|. Beyond 10.1 that rounds to 0.
 OPFORGE_INLINE float erfc(float x) {
   const bool is_far = magnitude(x) > 10.1F;  // Selected, not computed: an underflow is slow.
-  const double a = choose(is_far, 0.F, magnitude(x));
-  const double p =
-      horner(a, 1.00000000574, 1.238427430515, 0.7316219830615, 0.2292273202521, 0.03279831319);
-  const double q = horner(a, 1., 2.366807176437, 2.402268546789, 1.325401907845, 0.4063212462604,
-                          0.05813279777319);
-  const double tail = rough_exp2(a * a * -0x1.71547652b82fep0) * (p / q);
+  const float a = choose(is_far, 0.F, magnitude(x));
+  const float t = 1 / (a + 2);
+  const float factor = t * horner(mad(a, t, -0.5F), 1.02158272F, -1.37432194F, 1.11788571F,
+                                  -0.291482568F, -0.344043553F, 0.205854043F, 0.194779828F,
+                                  -0.0925139636F, -0.135660917F, -0.0250441749F);
+  // e^(-a^2) = e^r 2^k. The square of a's upper 12 bits is exact.
+  const float high = bit_cast<float>(bits(a) & 0xFFFFF000U);
+  const float shifted = mad(a * a, -1.44269504F, 0x1.8p23F);
+  const float k = shifted - 0x1.8p23F;
+  const float r =
+      mad(k, -0x1.62e4p-1F, -high * high) + mad(high - a, high + a, k * -0x1.7f7d1cp-20F);
+  // 2^k as two factors, so that it reaches the denormals.
+  const float scale = bit_cast<float>((bits(shifted) << 23) + bits(0x1p64F));
+  const float tail = mad(factor, reduced_expm1(r), factor) * scale;
   const float start = choose(x < 0, 2.F, 0.F);
-  return choose(is_far, start, magnitude(static_cast<float>(start - tail)));
+  return choose(is_far, start, magnitude(mad(tail, -0x1p-64F, start)));
 }
 
 }  // namespace opforge::math::polynomial

@@ -12,13 +12,18 @@ struct Scaled {
   BitsOf<T> exponent;
 };
 
+// e^r - 1, for |r| up to log(2) / 2.
+OPFORGE_INLINE float reduced_expm1(float r) {
+  const float p =
+      horner(r, 0.49999994F, 0.166665211F, 0.0416682623F, 0.00836867187F, 0.00138209667F);
+  return mad(r * r, p, r);
+}
+
 OPFORGE_INLINE Scaled<float> exp_parts(float x) {
   const float shifted = mad(x, 1.44269504F, 0x1.8p23F);
   const float k = shifted - 0x1.8p23F;
   const float r = mad(k, -0x1.7f7d1cp-20F, mad(k, -0x1.62e4p-1F, x));
-  const float p =
-      horner(r, 0.49999994F, 0.166665211F, 0.0416682623F, 0.00836867187F, 0.00138209667F);
-  return {1 + mad(r * r, p, r), bits(shifted)};
+  return {1 + reduced_expm1(r), bits(shifted)};
 }
 
 OPFORGE_INLINE Scaled<double> exp_parts(double x) {

@@ -103,6 +103,7 @@ _REFERENCES: dict[str, Callable[..., Array]] = {
     "erf": _special("erf"),
     "erfc": _special("erfc"),
     "fma": _fma,
+    "gap_between": lambda a, b: np.where(a == b, 0, a - b),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.logaddexp(x, 0),

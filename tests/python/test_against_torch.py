@@ -43,6 +43,8 @@ def dtype(request):
 def torch_op(name):
     if name == "hardsigmoid":  # PyTorch's own has float32's 1 / 6 in its float64 gradient.
         return lambda x: (functional.hardtanh(x, -3, 3) + 3) / 6
+    if name == "softplus":  # Its own threshold is too low for float64.
+        return functools.partial(functional.softplus, threshold=40)
     return getattr(functional, name, None) or getattr(torch, name)
 
 
@@ -81,8 +83,11 @@ def test_activations_far_out(name, options, dtype):
 def test_activations_of_nan_and_infinities(name, options, dtype):
     x = np.array([NAN, INF, -INF])
     exact = torch_op(name)(to_torch(x, dtype), **options)
-    if name == "hardswish":
-        exact[2] = 0  # The limit. PyTorch multiplies -inf by 0.
+    # The limits. PyTorch multiplies an infinity by 0, or divides it by another.
+    if name in ("hardswish", "silu", "mish", "gelu"):
+        exact[1:] = torch.tensor([INF, 0])
+    if name == "softsign":
+        exact[1:] = torch.tensor([1, -1])
     assert_close(getattr(of, name)(to_opforge(x, dtype), **options), exact, dtype)
 
 
@@ -161,13 +166,28 @@ def test_scores_in_long_many_or_no_rows(name, shape, dtype):
 
 @each_of_scores
 def test_scores_that_are_masked_or_huge(name, dtype):
-    rows = [[1, -INF, 2], [-INF, 0, -INF], [-INF] * 3, [1, NAN, 2], [-100, 100, 0], [-3e4, 3e4, 0]]
+    rows = [[1, -INF, 2], [-INF, 0, -INF], [1, NAN, 2], [-100, 100, 0], [-3e4, 3e4, 0]]
     check(name, dtype, np.array(rows), axis=-1, at_least=1)
 
 
-@each_of_scores
-def test_scores_beside_infinity(name, dtype):
-    check(name, dtype, np.array([[1, INF, 2], [INF, -INF, INF]]), axis=-1)
+@pytest.mark.parametrize(
+    ("name", "values", "slopes"),
+    [
+        ("softmax", [[0, 1, 0], [0.5, 0, 0.5], [NAN] * 3], [[0] * 3] * 3),
+        (
+            "log_softmax",
+            [[-INF, 0, -INF], [-np.log(2), -INF, -np.log(2)], [NAN] * 3],
+            [[1, -2, 1], [-0.5, 1, -0.5], [0] * 3],
+        ),
+        ("logsumexp", [INF, INF, -INF], [[0, 1, 0], [0.5, 0, 0.5], [0] * 3]),
+    ],
+)
+def test_scores_at_their_limits(name, values, slopes, dtype, device):
+    """PyTorch has NaN for most of these."""
+    x = to_opforge(np.array([[1, INF, 2], [INF, -INF, INF], [-INF] * 3]), dtype, device)
+    y, pull = of.vjp(lambda x: getattr(of, name)(x, axis=-1), x)
+    assert_close(y, torch.tensor(values, dtype=torch.float64), dtype)
+    assert_close(pull(of.ones_like(y))[0], torch.tensor(slopes, dtype=torch.float64), dtype)
 
 
 def test_logsumexp_over_several_axes_or_an_empty_one(dtype):

@@ -17,7 +17,17 @@ from codegen.cases.workloads import workloads
 from codegen.catalogue.load import built_in_catalogue, load_catalogue
 
 CATALOGUE = built_in_catalogue()
-WITHOUT_A_PEER = {"coordinates", "philox", "read_at", "add_at"}
+WITHOUT_A_PEER = {
+    "counted_log_softmax",
+    "gap_between",
+    "gated",
+    "linear_scan",
+    "reversed_linear_scan",
+    "coordinates",
+    "philox",
+    "read_at",
+    "add_at",
+}
 
 
 @pytest.fixture(scope="module")

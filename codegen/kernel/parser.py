@@ -235,9 +235,12 @@ class Parser:
             code = f"rule::known({code})"
         return self.make(node, "host", value=Host(kind, code, python))
 
+    def _is_built_in(self) -> bool:
+        return self.catalogue.built_in.ops.get(self.op.name) is self.op
+
     def _call(self, node: ast.Call, name: str) -> Node:
         is_formula = self.scope is None and self.site is None
-        is_visible = name not in PRIVATE or is_formula or self.catalogue.base is None
+        is_visible = name not in PRIVATE or is_formula or self._is_built_in()
         if name in _ARITIES and is_visible:
             return self.make(node, name, *map(self.parse, self.arguments(node, _ARITIES[name])))
         if name in BUILTINS:

@@ -130,6 +130,8 @@ class Expansion:
         args = [self._step(node.args[0], self._within(node, branch))]
         others = self._within(node, branch) if node.op in LINEAR_SCANS else ()
         args += [self._step(arg, others) for arg in node.args[1:]]
+        if node.op in ("max", "min"):
+            return self._row("Extreme", *args, op=node.op)
         if node.is_reduction or node.op in SCANS:
             return self._row("Reduce" if node.is_reduction else "Scan", *args, op=node.op)
         if node.op in LINEAR_SCANS:

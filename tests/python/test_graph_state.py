@@ -18,6 +18,7 @@ READERS_OF_A_SIZE = {
     "eye": lambda x: of.eye(2, x.shape[0]),
     "clip": lambda x: of.clip(x, 0, x.shape[0]),
     "axis": lambda x: of.sum(of.ones((1, 2, 3, 4)), axis=x.shape[0]),
+    "reshape": lambda x: of.reshape(x, (x.shape[0], 1)),
     "operand": lambda x: x / x.shape[0],
     "length": lambda x: x / len(x),
     "branch": lambda x: x if x.shape[0] == 1 else -x,

@@ -207,7 +207,7 @@ def test_one_graph_serves_every_shape_that_fits(device):
     seen = []
 
     def function(x):
-        seen.append((x.shape, x.size))
+        seen.append([isinstance(size, int) for size in (*x.shape, x.size)])
         return of.mean(of.reshape(x[1:], (-1,)) ** 2)
 
     graph = of.graph(of.value_and_grad(function), ROWS)
@@ -217,7 +217,7 @@ def test_one_graph_serves_every_shape_that_fits(device):
         np.testing.assert_allclose(
             gradient.tolist(), [[0] * 3] + [[2 / 3 / (rows - 1)] * 3] * (rows - 1)
         )
-    assert seen == [((None, 3), None)]
+    assert seen == [[False, True, False]]
 
 
 @pytest.mark.parametrize(
@@ -247,9 +247,6 @@ def test_what_does_not_fit_is_refused_by_argument_and_axis(given, error, message
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
-        (lambda x: of.reshape(x, (x.shape[0], 3)), TypeError, "how an unknown dimension reads"),
-        (lambda x: x / x.shape[0], TypeError, "NoneType"),
-        (lambda x: x / len(x), TypeError, "not known while it is traced"),
         (of.unstack, ValueError, "unstack: .* depends on an unknown dimension"),
         (of.nonzero, ValueError, "nonzero: the size of its result depends on the data"),
     ],

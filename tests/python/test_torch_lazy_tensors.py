@@ -35,7 +35,7 @@ def test_derivatives_of_every_order(ops, outer, make):
 
 def test_an_update_reaches_a_negated_view(ops):
     x = negated([1.0, 2.0])
-    ops.sgd(x, negated([2.0, 2.0]), torch.zeros(2, dtype=torch.float64), torch.tensor(0.25))
+    ops.sgd(x, negated([2.0, 2.0]), torch.zeros(2, dtype=torch.float64), negated(0.25))
     assert x.is_neg()
     assert x.tolist() == [0.5, 1.5]
 

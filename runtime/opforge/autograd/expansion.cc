@@ -92,6 +92,8 @@ class Evaluator {
         return apply(*step.op, {ones()}, {Ints{std::get<Scalar>(value(first)).as<int64_t>()}});
       case Step::kPosition:
         return apply(*step.op, {ones()}, {first != 0 ? Attr() : to_attr(program_.axes)});
+      case Step::kExtreme:
+        return reduced(ones().size() == 0 ? kBasicOps.sum : *step.op, spread(first));
       default:
         return reduced(*step.op, spread(first));
     }

@@ -17,11 +17,12 @@ struct Step {
     kConstant,         // The program's constant args[0].
     kCount,            // How many elements each result of a reduction takes in.
     kCast,             // args[0], rounded to the program's type args[1].
-    kChoose,  // If the constant args[0] then args[1], else args[2]. Only one side is computed.
-    kApply,   // `op` of its args.
-    kReduce,  // `op` of args[0], along the program's axes.
+    kChoose,   // If the constant args[0] then args[1], else args[2]. Only one side is computed.
+    kApply,    // `op` of its args.
+    kReduce,   // `op` of args[0], along the program's axes.
+    kExtreme,  // The same, by an op that refuses empty rows, which a kernel takes.
+    kScan,     // As kReduce, along the one such axis.
     kReducedTerms,  // Only as a result: args[0], for an input without the reduced axes.
-    kScan,          // The same, along the one such axis.
     kAt,  // `op` of args[0] and the indices args[1], along the axis that the constant args[2]
           // gives.
     kLinearScan,  // `op` of the factors args[0] and the terms args[1], from the constant args[2].

@@ -37,8 +37,8 @@ def gradient_is_slope(forward: Program) -> bool:
 
 def derived_gradients(
     program: Program, bodies: Bodies, call: Call, types: Types, arrays: Arrays
-) -> dict[TensorArg, Estimate]:
-    """By forward input. `arrays` has the arriving gradients too."""
+) -> dict[TensorArg, tuple[Estimate, DType]]:
+    """By forward input, with its compute type. `arrays` has the arriving gradients too."""
     op, inputs = program.op, {}
     for leaf, arg in program.arguments.items():
         found = only_one([exact(array) for array in arrays[arg.name]])
@@ -57,7 +57,7 @@ def derived_gradients(
                 kept_shape(op, call) if target in program.reduced else oracle.elements
             )
             total = _summed_to(terms, lined_up(op, call)[source.name][0], computed_in)
-            gradients[source] = total.reshaped(call.shapes[source.name][0])
+            gradients[source] = total.reshaped(call.shapes[source.name][0]), computed_in
     return gradients
 
 

@@ -317,7 +317,10 @@ class BackwardSuite:
         )
         if turn % 5 == 0 and len(gradients) > 1:  # A caller may want only some of them.
             del gradients[list(gradients)[turn % len(gradients)]]
-        outputs = self._outputs({arg: [estimate] for arg, estimate in gradients.items()}, types)
+        outputs = [
+            [bounds(*gradients[arg], types[arg.type])] if arg in gradients else None
+            for arg in self.op.gradients
+        ]
         return Case(f"{style} values, {call}", inputs, call.attrs, outputs, only=_only(style))
 
     def _threaded_case(self, call: Call, style: str, types: Types) -> Case:
@@ -380,7 +383,7 @@ class BackwardSuite:
         gradients = finite_differences(
             op, function, finite, arriving, precision, may_cancel=is_composed
         )
-        for arg, rounding in derived.items():
+        for arg, (rounding, _) in derived.items():
             (slope,) = gradients[arg]
             error = rounding.error
             if far:  # At the least it is finite, and has the right sign.

@@ -57,7 +57,7 @@ class Truths:
         found = derived_gradients(
             program, self.bodies, self.probe.call, self.types, {**saved, **arrays}
         )
-        return {arg.name: exact(gradient.value) for arg, gradient in found.items()}
+        return {arg.name: exact(gradient.value) for arg, (gradient, _) in found.items()}
 
     def differenced(self, arrays: Arrays) -> Results:
         arriving = [arrays[f"grad_{arg.name}"] for arg in self.op.outputs]

@@ -95,7 +95,9 @@ def finite_differences(
         moved[item].flat[index] += direction * STEP * max(abs(before) * is_step_relative, 1)
         step = moved[item].flat[index] - before
         change = flat(function({**arrays, name: moved})) - centre
-        noise = np.sum(np.abs(centre * weights)[change != 0]) * 1e-15 / abs(step)
+        # A huge result of several elements may depend on this one, and yet absorb the step.
+        absorbs = (np.abs(centre) * 1e-16 > abs(step)) & (op.over is not None)
+        noise = np.sum(np.abs(centre * weights)[(change != 0) | absorbs]) * 1e-15 / abs(step)
         return change / step * weights, noise
 
     def gradient(arg: TensorArg, item: int) -> Estimate:

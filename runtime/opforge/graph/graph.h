@@ -50,8 +50,8 @@ class Traces {
       return leaves;
     };
     const Trace trace(flat, specs);
-    auto entry = std::make_shared<const Entry>(
-        Entry{tree::form_of(arguments), std::move(*result), trace});
+    auto entry =
+        std::make_shared<const Entry>(Entry{tree::form_of(arguments), std::move(*result), trace});
     if (!trace.is_reusable()) return entry;
     const std::lock_guard lock(mutex_);
     entries_.push_front(entry);

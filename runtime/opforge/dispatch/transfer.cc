@@ -12,8 +12,9 @@
 namespace opforge {
 namespace {
 
-// Both are contiguous, of one size and dtype, and on different devices.
-[[maybe_unused]] void send(const Tensor& to, const Tensor& from) {
+// Both are contiguous, of one size and dtype, and on different devices. It is inline so that a
+// build without CUDA drops it even when it does not optimise.
+[[maybe_unused]] inline void send(const Tensor& to, const Tensor& from) {
   const Queue queue(to.device().is_cuda() ? to.device() : from.device());
   const Stream stream = Stream::current(queue.device());
   if (to.device().is_cuda() && from.device().is_cuda()) {

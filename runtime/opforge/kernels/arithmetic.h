@@ -34,8 +34,8 @@ template <class T> OPFORGE_INLINE T reciprocal(T x) { return 1 / x; }
 template <class T> OPFORGE_INLINE T gap_between(T a, T b) { return choose(a == b, T{}, a - b); }
 // clang-format on
 
-// Two values that are ordered as a and b are. Those differ in type only if no type holds both, and
-// then each is int64, uint64 or double.
+// Two values of one type that are ordered as a and b are. No type holds both of those, so each is
+// int64, uint64 or double.
 template <class T>
 struct Ordered {
   T a;
@@ -44,9 +44,7 @@ struct Ordered {
 
 template <class A, class B>
 OPFORGE_INLINE auto ordered(A a, B b) {
-  if constexpr (std::is_same_v<A, B>) {
-    return Ordered<A>{a, b};
-  } else if constexpr (kIsFloat<B>) {
+  if constexpr (kIsFloat<B>) {
     // Both halves of the integer are exact as doubles. Where the sum's sign is in doubt, b is near
     // the upper half, and their difference is exact too.
     const A lower = a & 0xffffffff;
@@ -60,6 +58,10 @@ OPFORGE_INLINE auto ordered(A a, B b) {
 }
 
 // clang-format off
+template <class T> OPFORGE_INLINE bool equal(T a, T b) { return a == b; }
+template <class T> OPFORGE_INLINE bool not_equal(T a, T b) { return a != b; }
+template <class T> OPFORGE_INLINE bool less(T a, T b) { return a < b; }
+template <class T> OPFORGE_INLINE bool less_equal(T a, T b) { return a <= b; }
 template <class A, class B> OPFORGE_INLINE bool equal(A a, B b) { const auto o = ordered(a, b); return o.a == o.b; }
 template <class A, class B> OPFORGE_INLINE bool not_equal(A a, B b) { const auto o = ordered(a, b); return o.a != o.b; }
 template <class A, class B> OPFORGE_INLINE bool less(A a, B b) { const auto o = ordered(a, b); return o.a < o.b; }

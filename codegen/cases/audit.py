@@ -13,7 +13,6 @@ import numpy as np
 
 from ..catalogue.dtypes import DType
 from ..catalogue.model import Catalogue, Op, Signature
-from ..kernel.program import forward_program
 from ..lower.backward import backward_signature
 from .calls import primary_type
 from .draws import draw
@@ -21,7 +20,7 @@ from .expected import Arrays
 from .gradients import gradient_is_slope
 from .judges import Judge, Truth
 from .numbers import Array, cast
-from .probes import Probe, is_map, probes
+from .probes import Probe, is_derived, is_map, probes
 from .truths import Truths, joined
 
 # The step suits no huge or tiny values, and finds no slope among ties.
@@ -62,11 +61,6 @@ def audit(op: Op, catalogue: Catalogue, run: Run) -> list[Finding]:
     return list(findings.values())
 
 
-@functools.cache
-def _is_slope(op: Op, catalogue: Catalogue) -> bool:
-    return op.body_kind != "kernel" or gradient_is_slope(forward_program(op, catalogue))
-
-
 class _Audit:
     """Of one probe."""
 
@@ -97,10 +91,10 @@ class _Audit:
         op, probe = self.op, self.probe
         if self.backward is None:
             return None
-        if op.body_kind == "kernel" and not any(op.gradients.values()):
+        if is_derived(op):
             return functools.partial(self.truths.derived, self.backward)
         suits = probe.kind in _DIFFERENCED_KINDS and probe.call.size <= _MOST_DIFFERENCED
-        return self.truths.differenced if suits and _is_slope(op, self.catalogue) else None
+        return self.truths.differenced if suits and gradient_is_slope(op, self.catalogue) else None
 
     def _findings(
         self, found: Arrays, truths: Sequence[Truth], *, are_gradients: bool = False

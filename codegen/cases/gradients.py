@@ -1,13 +1,14 @@
 """What a backward op must give: by finite differences, and by evaluating the derived graph."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..catalogue.dtypes import DType
-from ..catalogue.model import Op, TensorArg
+from ..catalogue.model import Catalogue, Op, TensorArg
 from ..kernel.graph import in_order
-from ..kernel.program import Program
+from ..kernel.program import Program, forward_program
 from .bodies import Bodies, kept_shape, only_one
 from .calls import Call, lined_up
 from .estimates import Estimate, exact
@@ -18,12 +19,15 @@ from .passes import reduction
 STEP = 1e-6  # Relative, but for values below 1.
 
 
-def gradient_is_slope(forward: Program) -> bool:
+@functools.cache
+def gradient_is_slope(op: Op, catalogue: Catalogue) -> bool:
     """
     With stop_gradient it is meant not to be. But what is stopped in exp(x - shift) only guards
     against overflow, and in `z = x - shift; z - mean(z)` against rounding. Both cancel.
     """
-    nodes = in_order(forward.results.values())
+    if op.body_kind != "kernel":
+        return True
+    nodes = in_order(forward_program(op, catalogue).results.values())
     exponents = {node.args[0] for node in nodes if node.op == "exp"}
     centred = {
         node.args[0]

@@ -40,23 +40,27 @@ def is_map(op: Op) -> bool:
     return op.body_kind == "kernel" and op.over is None
 
 
+def is_derived(op: Op) -> bool:
+    """Whether it is a kernel without a gradient that is written by hand."""
+    return op.body_kind == "kernel" and not any(op.gradients.values())
+
+
 def probes(op: Op, catalogue: Catalogue, dtype: DType) -> Iterator[Probe]:
     """Each float input takes its turn, then all together. One with a `range` stays within it."""
-    is_derived = op.body_kind == "kernel" and not any(op.gradients.values())
-    suite = ForwardSuite(op, catalogue, ONE_SIZE[:1] if is_derived else (_FEW,))
+    suite = ForwardSuite(op, catalogue, ONE_SIZE[:1] if is_derived(op) else (_FEW,))
     # The largest call for each choice of attributes.
     calls = {repr(c.attrs): c for c in sorted(suite.calls, key=lambda c: c.size) if c.size}
     chosen = spread(list(calls.values()), _MOST_CALLS)
     for call, _, types in (t for c in chosen for t in suite.typed([(c, "plain")], dtype)):
-        plain = suite.draw(call, "plain", types)
-        yield Probe("plain", call, types, plain)
+        plain = Probe("plain", call, types, suite.draw(call, "plain", types))
+        yield plain
         free = [
             arg.name
             for arg in op.inputs
-            if types[arg.type] == dtype and plain[arg.name] and _is_free(call, arg.name)
+            if types[arg.type] == dtype and plain.arrays[arg.name] and _is_free(call, arg.name)
         ]
         for names in [[name] for name in free] + [free] * (len(free) > 1):
-            yield from _Hardener(op, Probe("plain", call, types, plain), names, dtype).probes()
+            yield from _Hardener(op, plain, names, dtype).probes()
 
 
 def _is_free(call: Call, name: str) -> bool:

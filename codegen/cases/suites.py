@@ -10,7 +10,7 @@ import numpy as np
 from ..catalogue.dtypes import FLOAT32, DType
 from ..catalogue.model import Catalogue, Op, SampleInput, Signature, TensorArg
 from ..diagnostics import CatalogueError
-from ..kernel.program import backward_program, forward_program
+from ..kernel.program import backward_program
 from ..rules.checks import condition_text
 from ..rules.compositions import ops_reached
 from . import hard_calls
@@ -228,7 +228,7 @@ class BackwardSuite:
         self.program = backward_program(op, signature, forward.catalogue) if is_derived else None
         needs_floats = all(arg.type is primary_type(op) for arg in op.gradients)
         self.dtypes = [dtype for dtype in forward.dtypes if dtype.is_float or not needs_floats]
-        self.is_slope = not is_kernel or gradient_is_slope(forward_program(op, forward.catalogue))
+        self.is_slope = gradient_is_slope(op, forward.catalogue)
 
     def cases(self, dtype: DType) -> Iterator[Case]:
         typed = self._differentiable(self.forward.typed_calls(dtype))

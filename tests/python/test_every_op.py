@@ -21,7 +21,6 @@ from trials import (
 )
 
 from codegen.cases.gradients import gradient_is_slope
-from codegen.kernel.program import forward_program
 
 
 def specs_of(inputs, *, hidden):
@@ -110,7 +109,7 @@ def test_a_second_derivative_agrees_with_finite_differences(op, library):
     assert any(found)
     # The error of a central difference is least at the cube root of the precision.
     step, tolerance = (1e-6, 1e-5) if widest_float(op).name == "float64" else (4e-3, 2e-2)
-    is_slope = op.body_kind != "kernel" or gradient_is_slope(forward_program(op, CATALOGUE))
+    is_slope = gradient_is_slope(op, CATALOGUE)
     for trial in filter(None, found):
         slope, varied = slope_of(op, trial)
         second = of.grad(slope, varied)(*trial.inputs())

@@ -35,7 +35,6 @@ Plan flip(const Plan& x, const std::optional<Ints>& axes);
 Plan unfold(const Plan& x, rule::Int axis, rule::Int size, rule::Int step);
 Plan copy(const Plan& x);
 Plan join(const Plans& xs, rule::Int axis);
-// `call` names the op in an IndexError.
 Plan gather(const Plan& x, rule::Int axis, const Plan& index);
 Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
              std::string_view combine, rule::Truth corner);

@@ -52,7 +52,7 @@ opforge_add_catalogue(opforge ops.yaml BUILT_IN OUTPUT_DIR "${OPFORGE_GENERATED_
 add_subdirectory(runtime)
 if(OPFORGE_EMULATE_CUDA)
   target_link_libraries(opforge PUBLIC emulator)
-  add_dependencies(opforge emulated_cublas)
+  add_dependencies(opforge emulated_cublas emulated_nvrtc)
 endif()
 if(is_preset)
   file(COPY_FILE "${OPFORGE_GENERATED_DIR}/opforge/ops.md" "${PROJECT_SOURCE_DIR}/docs/ops.md" ONLY_IF_DIFFERENT)

@@ -158,6 +158,19 @@ ops:
     reference: np.minimum(x1, x2)
     types: {T: any}
 
+  scale_for_squares:
+    doc: >
+      A power of two that brings a size of 2^30 or more, or of less than 2^-30, near 1. It is 1 for any
+      other size. Values of that size can be squared and summed once they are multiplied by it.
+    inputs: {x: T}
+    outputs: {y: T}
+    types: {T: [float32, float64]}
+    shape: x.shape
+    kernel: y = scale_for_squares(x)
+    grad: none
+    examples:
+      - {x: [3, 0, .inf, 6442450944], y: [1, 1, 1, 2.3283064365386963e-10]}
+
   gap_between:
     <<: *of_two_numbers
     doc: x1 - x2, but 0 for equal infinities too.
@@ -1106,28 +1119,31 @@ ops:
       The variance along the given axes, or along all. The divisor is the count minus correction,
       and the result is NaN unless that is positive.
     kernel: |
-      rough = cast(x, U) - stop_gradient(sum(cast(x, U)) * (1 / count()))  # As in layer_norm.
-      y = sum(square(rough - mean(rough))) / (count() - correction if count() > correction else nan)
+      value = cast(x, U)  # The rest is as in layer_norm.
+      scale = scale_for_squares(max(value) * 0.5 - min(value) * 0.5)
+      rough = value * scale - stop_gradient(sum(value * (1 / count())) * scale)
+      divisor = count() - correction if count() > correction else nan
+      y = sum(square(rough - mean(rough))) / divisor / scale / scale
     examples:
       - {x: [[1, 2], [3, 8]], axis: 0, y: [1, 9]}
       - {x: [1, 2, 3], correction: 1, y: 1}
       - {x: [1, 2], correction: 2, y: .nan}
-    unstable: &squares_of_a_row
-      overflow: The squares overflow, from 1e19 in float32.
+    unstable: &infinite_row
       infinity: One infinite element makes the mean or the scale infinite, and the result NaN.
 
   std:
     <<: *dispersion
     doc: The square root of var. Where it is 0, so is its gradient.
     kernel: |
-      rough = cast(x, U) - stop_gradient(sum(cast(x, U)) * (1 / count()))
-      variance = sum(square(rough - mean(rough))) / (count() - correction if count() > correction else nan)
-      y = where(variance == 0, 0, sqrt(variance))
+      value = cast(x, U)
+      scale = scale_for_squares(max(value) * 0.5 - min(value) * 0.5)
+      rough = value * scale - stop_gradient(sum(value * (1 / count())) * scale)
+      divisor = count() - correction if count() > correction else nan
+      variance = sum(square(rough - mean(rough))) / divisor
+      y = where(variance == 0, 0, sqrt(variance) / scale)
     examples:
       - {x: [[1, 2], [3, 8]], axis: 0, y: [1, 3]}
-    unstable:
-      <<: *squares_of_a_row
-      underflow: The squares underflow, below 1e-19 in float32.
+    unstable: *infinite_row
 
   logsumexp:
     <<: *reduction
@@ -1159,7 +1175,7 @@ ops:
     kernel: |
       top = stop_gradient(max(x))
       weight = exp(gap_between(x, top))
-      y = where(top == -inf, nan, weight / sum(weight))
+      y = where(top == -inf, nan, weight * (1 / sum(weight)))
     examples:
       - {x: [[0, 1], [96, -.inf]], y: [[0.268941421, 0.731058579], [1, 0]]}
 
@@ -1201,13 +1217,15 @@ ops:
     shape: x.shape
     over: -1
     kernel: |
-      unit = x * rsqrt(mean(x * x) + eps)
+      scale = scale_for_squares(maximum(max(abs(x)), sqrt(abs(eps))))
+      scaled = x * scale
+      unit = scaled * rsqrt(mean(scaled * scaled) + eps * scale * scale)
       y = unit if weight is None else unit * weight
     grad: auto
     samples: [{x: [3, n], weight: [n]}, {x: [n, 8], weight: [8]}]
     examples:
       - {x: [[1, 7]], weight: [5, 10], eps: 0, y: [[1, 14]]}
-    unstable: *squares_of_a_row
+    unstable: *infinite_row
 
   layer_norm:
     doc: >
@@ -1226,11 +1244,11 @@ ops:
     shape: x.shape
     over: axis
     kernel: |
+      scale = scale_for_squares(maximum(max(x) * 0.5 - min(x) * 0.5, sqrt(abs(eps))))
       # The first mean is rounded at the size of x, so a second takes out what it has left.
-      # Being rough, the first needs no division.
-      rough = x - stop_gradient(sum(x) * (1 / count()))
+      rough = x * scale - stop_gradient(sum(x * (1 / count())) * scale)
       centred = rough - mean(rough)
-      unit = centred * rsqrt(mean(centred * centred) + eps)
+      unit = centred * rsqrt(mean(centred * centred) + eps * scale * scale)
       scaled = unit if weight is None else unit * weight
       y = scaled if bias is None else scaled + bias
     grad: auto
@@ -1239,12 +1257,12 @@ ops:
       - {x: [n, 2, 4], weight: [2, 4], bias: [2, 4], axis: [1, 2]}
     examples:
       - {x: [[1, 7]], weight: [2, 3], bias: [4, 1], eps: 0, y: [[2, 4]]}
-    unstable: *squares_of_a_row
+    unstable: *infinite_row
 
   group_norm:
     doc: >
       layer_norm over each group of channels of x, which is (batch, channels, ...), with a weight and
-      a bias for each channel. It takes scratch of twice the size of x in the compute type.
+      a bias for each channel.
     inputs: {x: T, weight: "W?", bias: "B?"}
     attrs: {num_groups: {type: int}, eps: {type: float, default: 1e-5}}
     positional: [x, num_groups, weight, bias, eps]
@@ -1256,16 +1274,17 @@ ops:
       - bias is None or bias.shape == x.shape[1:2]
     compose: |
       groups = unflatten(cast(x, C), 1, [num_groups, -1])
-      unit = reshape_like(layer_norm(groups, eps=eps, axis=range(2, x.ndim + 1)), x)
-      by_channel = [-1] + [1] * (x.ndim - 2)
+      unit = layer_norm(groups, eps=eps, axis=range(2, x.ndim + 1))
+      by_channel = [num_groups, -1] + [1] * (x.ndim - 2)
       scaled = unit if weight is None else unit * reshape(weight, by_channel)
-      y = scaled if bias is None else scaled + reshape(bias, by_channel)
+      shifted = scaled if bias is None else scaled + reshape(bias, by_channel)
+      y = reshape_like(cast(shifted, T), x)
     grad: auto
     samples:
       - {x: [2, 4, n], weight: [4], bias: [4], num_groups: 2}
     examples:
       - {x: [[1, 7, 4, 2]], num_groups: 2, weight: [1, 2, 3, 4], eps: 0, y: [[-1, 2, 3, -4]]}
-    unstable: *squares_of_a_row
+    unstable: *infinite_row
 
   # --- Scans ---
 
@@ -1522,29 +1541,31 @@ ops:
   cross_entropy:
     doc: >
       Minus the log_softmax of x at the class that target gives. x is (classes) or (batch, classes,
-      ...). A target of ignore_index does not count. It takes scratch of twice the size of x in the
-      compute type.
+      ...). A target of ignore_index does not count.
     inputs: {x: T, target: I, weight: "W?"}
     attrs:
       ignore_index: {type: int, default: -100}
       reduction: {type: [mean, sum, none], default: mean}
       label_smoothing: {type: float, default: 0}
     outputs: {y: T}
-    types: {T: floats, I: ints, W: [T, float32], C: compute_type(T)}
+    types: {T: floats, I: ints, W: [T, float32], C: compute_type(T), K: sum_type(I)}
     require:
       - x.ndim > 0 and target.shape == removed(x, min(x.ndim - 1, 1))
       - weight is None or weight.shape == [x.shape[min(x.ndim - 1, 1)]]
       - 0 <= label_smoothing <= 1
     compose: |
       axis = min(x.ndim - 1, 1)
-      counts = target != ignore_index
-      classes = where(counts, target, 0)
+      by_class = [1] * axis + [-1] + [1] * (x.ndim - 1 - axis)
+      wide = cast(target, K)
+      counts = wide != ignore_index
+      index = expand_dims(where(counts, wide, 0), axis)
       scores = counted_log_softmax(cast(x, C), counts, axis)
-      weighted = scores if weight is None else scores * reshape(weight, [-1] + [1] * (x.ndim - 1 - axis))
-      picked = squeeze(take_along_axis(weighted, expand_dims(classes, axis), axis=axis), axis)
+      weighted = scores if weight is None else scores * reshape(weight, by_class)
+      picked = squeeze(take_along_axis(weighted, index, axis=axis), axis)
       smoothed = picked if label_smoothing == 0 else (1 - label_smoothing) * picked + label_smoothing * mean(weighted, axis=axis)
       losses = where(counts, -smoothed, 0)
-      shares = cast(counts, C) if weight is None else where(counts, take(cast(weight, C), classes), 0)
+      shares = cast(counts, C) if weight is None else where(
+        counts, squeeze(take_along_axis(cast(reshape(weight, by_class), C), index, axis=axis), axis), 0)
       y = sum(losses) / sum(shares) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
     grad: auto
     samples:

@@ -20,6 +20,7 @@ from opforge import ops
 
 ELEMENTS = 16
 CHAIN = 100  # Ops.
+PARAMETERS = 300  # Tensors.
 LAPS = 101
 
 # As each library spells it, with `xp` for the library.
@@ -114,11 +115,30 @@ def torch_cases(body: Callable[..., torch.Tensor], peer: str) -> list[Case]:
     return cases
 
 
+def optimizer_case() -> Case:
+    """A small model's parameters. Each side updates its own copies."""
+    generator = torch.Generator().manual_seed(0)
+    shapes = [(64, 64), (64,), (256, 16)] * (PARAMETERS // 3)
+    p, g = ([torch.randn(shape, generator=generator) for shape in shapes] for _ in range(2))
+    m, v = (list(map(torch.zeros_like, p)) for _ in range(2))
+    own = [[of.from_dlpack(x.clone()) for x in tensors] for tensors in (p, g, m, v)]
+    for parameter, gradient in zip(p, g, strict=True):
+        parameter.grad = gradient
+    optimizer = torch.optim.AdamW(p, lr=1e-3, fused=True)
+    optimizer.step()
+    ops.adamw(*own, 1e-3, 1)
+    torch.testing.assert_close(list(map(torch.from_dlpack, own[0])), p)
+    ours = timer("adamw(*own, 1e-3, 2)", {"adamw": ops.adamw, "own": own}, 3)
+    theirs = timer("step()", {"step": optimizer.step}, 3)
+    return Case(f"adamw, {PARAMETERS} tensors", "PyTorch's fused AdamW", ours, theirs)
+
+
 def main(chain_library: str) -> None:
     library = ctypes.CDLL(chain_library)
     cases = [*map(call_case, CALLS), *(graph_case(library, reuses_memory=r) for r in (False, True))]
     cases += torch_cases(swiglu_through_dlpack, "the same kernel")
     cases += torch_cases(swiglu_in_torch, "PyTorch's kernels")
+    cases.append(optimizer_case())
     print(f"{ELEMENTS} float32 elements; the target is a ratio of 1 or more.")
     print(f"{'call':24}{'opforge ns':>11}{'peer ns':>10}{'ratio':>7}  peer")
     missed = []

@@ -29,6 +29,8 @@ function(_opforge_try_toolkit nvcc)
 #error "CUDA 12.1 or later is needed, for kernel arguments over 4 KB"
 #elif !__has_include(<cublas_v2.h>)
 #error "the toolkit lacks cuBLAS's headers (cublas_v2.h)"
+#elif !__has_include(<nvrtc.h>)
+#error "the toolkit lacks NVRTC's header (nvrtc.h)"
 #elif !__has_include(<cub/device/device_radix_sort.cuh>)
 #error "the toolkit lacks CUB's headers"
 #endif

@@ -67,19 +67,10 @@ function(_opforge_add_blas)
     APPEND PROPERTY COMPILE_DEFINITIONS "OPFORGE_SCIPY_OPENBLAS=${is_scipy}")
 endfunction()
 
-# cuBLAS is not linked. The toolkit's folder is where it is sought if the loader does not find it.
 function(_opforge_add_native_cuda)
-  find_library(OPFORGE_CUBLAS_LIBRARY cublas HINTS "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}" PATH_SUFFIXES lib64 lib)
-  set(cublas_dir /usr/local/cuda/lib64)
-  if(OPFORGE_CUBLAS_LIBRARY)
-    get_filename_component(cublas_dir "${OPFORGE_CUBLAS_LIBRARY}" DIRECTORY)
-  endif()
   set(folder "${PROJECT_SOURCE_DIR}/runtime/opforge/native/cuda")
   target_sources(opforge PRIVATE "${folder}/cublas.cc")
   opforge_add_cuda_sources(opforge "${folder}/grids.cu" "${folder}/sort.cu")
-  target_link_libraries(opforge PRIVATE ${CMAKE_DL_LIBS})
-  set_property(SOURCE "${folder}/cublas.cc" TARGET_DIRECTORY opforge
-    APPEND PROPERTY COMPILE_DEFINITIONS "OPFORGE_CUBLAS_DIR=\"${cublas_dir}\"")
 endfunction()
 
 file(GLOB native_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/runtime/opforge/native/*.cc")

@@ -16,8 +16,8 @@ from .lower.ops import LoweredOp, lower_op
 from .misspellings import misspellings
 
 _RUNTIME_NAMESPACES = """
-    autograd body composition cpu cuda detail expansion generated graphs kernels math native plan
-    rule tree views
+    autograd body compile composition cpu cuda detail expansion generated graphs kernels math
+    native plan rule tree views
 """
 
 Entry = TypeVar("Entry")
@@ -41,14 +41,18 @@ class Checked:
     built_in_ops: list[str]  # Those of another catalogue that are selected or called.
 
 
-def check(
-    path: Path | None, selection: Selection = EVERYTHING, content: bytes | None = None
-) -> Checked:
+def check(path: Path | None, selection: Selection = EVERYTHING) -> Checked:
     """A user's catalogue, or without a path the built-in one. Raises CatalogueError, or a group."""
     if path is None:
         return check_as_built_in(BUILT_IN_PATH, selection)
     report = Report()
-    return _lowered(read_catalogue(path, built_in_catalogue(), report, content), selection, report)
+    return _lowered(read_catalogue(path, built_in_catalogue(), report), selection, report)
+
+
+def check_content(path: Path, content: bytes, built_in: Catalogue) -> Checked:
+    """A user's file as it was read earlier."""
+    report = Report()
+    return _lowered(read_catalogue(path, built_in, report, content), EVERYTHING, report)
 
 
 def check_as_built_in(path: Path, selection: Selection) -> Checked:

@@ -2,19 +2,14 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import replace
 
 from . import cxx
 from .catalogue.model import Catalogue, Op
-from .kernel.functions import SCANS
-from .kernel.graph import in_order
-from .kernel.program import backward_program, forward_program
-from .kernel.show import body_text
+from .kernel.show import body_text, schedule_text
 from .limits import room_to_recurse
 from .lower.ops import LoweredOp, lower_op
 from .lower.python import parameters
 from .lower.reference import derivation_text
-from .output import render
 from .rules.moves import returns_views
 
 
@@ -27,8 +22,10 @@ def explain(op: Op, catalogue: Catalogue) -> str:
         "Requires": [code.text for code in op.require],
         "Shape rule": shapes or ["follows from the body"],
         f"Body ({op.body_kind})": [op.body.text],
-        "Skeleton": [_skeleton(op, catalogue)],
-        "Gradient": list(_gradient(lowered, catalogue)),
+        "Schedule": list(_schedule(lowered, "forward")),
+        "Gradient": list(_gradient(lowered)),
+        "Schedule of the gradient": list(_schedule(lowered, "backward")),
+        "Schedule of the gradient, from saved values": list(_schedule(lowered, "from_saved")),
         "Generated code": list(_code(lowered)),
     }
     parts = [f"{op.name}({parameters(op)})\n{textwrap.fill(lowered.apis[0].doc, 100)}".strip()]
@@ -45,28 +42,31 @@ def _dtypes(op: Op, catalogue: Catalogue) -> Iterator[str]:
         yield f"{', '.join(users) or variable.name}: {text}"
 
 
-def _skeleton(op: Op, catalogue: Catalogue) -> str:
+def _kind(op: Op) -> str:
     if op.body_kind == "move":
         return "move: views, where the strides allow" if returns_views(op) else "move: copies"
-    if op.body_kind != "kernel":
-        return "compose: other ops' calls" if op.body_kind == "compose" else "native: hand-written"
-    program = forward_program(op, catalogue)
-    passes = [node.op for node in in_order(program.results.values()) if node.is_pass]
-    if not passes:
-        return "map: one pass over the elements"
-    is_reduced = all(arg in program.reduced for arg in op.outputs)
-    family = "map" if op.over is None else "reduce" if is_reduced else "rows"
-    return f"{'scan' if SCANS.keys() & passes else family}: a pass for each of {', '.join(passes)}"
+    return "compose: other ops' calls" if op.body_kind == "compose" else "native: hand-written"
 
 
-def _gradient(lowered: LoweredOp, catalogue: Catalogue) -> Iterator[str]:
+def _schedule(lowered: LoweredOp, role: str) -> Iterator[str]:
+    if not lowered.schedules and role == "forward":
+        yield _kind(lowered.op)
+    for number, part in enumerate(lowered.fused, 1):
+        if role in part.schedules:
+            called = ", ".join(callee.name for callee in part.callees)
+            yield f"fused kernel {number}, of {called or 'casts'}:"
+            yield from (f"  {line}" for line in schedule_text(part.schedules[role]))
+    yield from schedule_text(lowered.schedules.get(role, ()))
+
+
+def _gradient(lowered: LoweredOp) -> Iterator[str]:
     op = lowered.op
     if not op.gradients:
         yield "none: the outputs are constants" if op.declares_gradient else "not declared"
     yield from (f"grad_{arg.name} = {code.text}" for arg, code in op.gradients.items() if code)
     derived = ", ".join(arg.name for arg, code in op.gradients.items() if code is None)
     if derived and op.body_kind == "kernel":
-        program = backward_program(op, lowered.descriptors[1].signature, catalogue)
+        program = lowered.schedules["backward"][0].program
         yield from body_text({arg.name: node for arg, node in program.results.items()})
     elif derived:
         way = (
@@ -77,10 +77,10 @@ def _gradient(lowered: LoweredOp, catalogue: Catalogue) -> Iterator[str]:
 
 def _code(lowered: LoweredOp) -> Iterator[str]:
     """Each kernel's first variant, and the host's code. `opforge generate` writes the rest."""
-    tables = [replace(table, functors=table.functors[:1]) for table in lowered.tables]
-    if tables:
-        op = replace(lowered, tables=tables)
-        yield render("functors.h.j2", op=op, namespace=op.op.namespace)
-    runs = {f"void {d.role}_run(const Call& call)": d.run for d in lowered.descriptors}
-    for heading, statements in (lowered.functions | runs).items():
-        yield cxx.indented([f"{heading} {{", *statements, "}"], 0)
+    yield from (table.functors[0] + "\n" for table in lowered.all_tables)
+    for part in lowered.parts:
+        runs = {
+            f"void {d.role}_run(const Call& call)": d.run for d in part.descriptors + part.variants
+        }
+        for heading, statements in (part.functions | runs).items():
+            yield cxx.indented([f"{heading} {{", *statements, "}"], 0)

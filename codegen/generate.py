@@ -1,6 +1,6 @@
 """A catalogue's sources, as text."""
 
-import hashlib
+import re
 
 from .catalogue.dtypes import MACHINE
 from .catalogue.load import ROOT
@@ -10,11 +10,18 @@ from .lower import python, reference, shards
 from .lower.shape_rules import shape_rule
 from .output import render
 
+_DEVICE_HEADERS = ("cuda/map.cuh", "cuda/reduce.cuh", "cuda/row.cuh", "math.h")
 
-def abi_hash() -> str:
-    """Of the runtime's headers, which are all that a catalogue's library shares with it."""
-    headers = sorted((ROOT / "runtime/opforge").rglob("*.*h"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in headers)).hexdigest()[:16]
+
+def device_headers() -> dict[str, str]:
+    """By name, all that a kernel may include when it is compiled at its first use."""
+    found: dict[str, str] = {}
+    pending = [f"opforge/kernels/{name}" for name in _DEVICE_HEADERS]
+    while pending:
+        if (name := pending.pop()) not in found:
+            found[name] = (ROOT / "runtime" / name).read_text("utf-8")
+            pending += re.findall(r'^#include "(.*)"', found[name], re.MULTILINE)
+    return dict(sorted(found.items()))
 
 
 @room_to_recurse()
@@ -30,11 +37,13 @@ def generate(checked: Checked) -> dict[str, str]:
     narrow = [dtype for dtype in catalogue.own_dtypes if dtype.is_narrow]
     add(f"include/{namespace}/dtypes.h", "dtypes.h.j2", machine=machine, narrow=narrow)
     add(f"include/{namespace}/ops.h", "ops.h.j2", ops=ops)
-    add("host/catalogue.cc", "catalogue.cc.j2", ops=ops, narrow=narrow, abi=abi_hash())
-    for op in (op for op in ops if op.tables):
+    add("host/catalogue.cc", "catalogue.cc.j2", ops=ops, narrow=narrow)
+    if catalogue.base is None:
+        add("host/device_headers.cc", "device_headers.cc.j2", headers=device_headers())
+    for op in (op for op in ops if op.all_tables):
         add(f"functors/{op.name}.h", "functors.h.j2", op=op)
     for name, members in shards.shards(ops).items():
-        add(f"host/{name}.cc", "host.cc.j2", ops=members)
+        add(f"host/{name}.cc", "host.cc.j2", ops=members, is_unit=False)
     for name, members in shards.cpu_shards(ops).items():
         add(f"cpu/{name}.cc", "cpu.cc.j2", ops=members)
     for name, members in shards.cuda_shards(ops).items():

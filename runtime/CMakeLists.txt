@@ -5,7 +5,8 @@ add_library(opforge::opforge ALIAS opforge)
 file(GLOB shared_sources CONFIGURE_DEPENDS
   opforge/*.cc opforge/core/*.cc opforge/kernels/*.cc opforge/dispatch/*.cc
   opforge/autograd/*.cc opforge/graph/*.cc)
-list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars).cc$")  # They are added with CUDA.
+# They are added below, where they are needed.
+list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars).cc$")
 target_sources(opforge PRIVATE
   ${shared_sources}
   opforge/device/cpu_cache.cc
@@ -22,6 +23,8 @@ target_sources(opforge PRIVATE
   opforge/kernels/cpu/move.cc
   opforge/kernels/cpu/panel.cc
   opforge/kernels/cpu/reduce.cc
+  opforge/kernels/cpu/row_operands.cc
+  opforge/kernels/cpu/rows.cc
   opforge/kernels/cpu/scan.cc
   opforge/kernels/cpu/search.cc
   opforge/kernels/cpu/staging.cc
@@ -32,20 +35,39 @@ target_include_directories(opforge PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOU
 target_compile_features(opforge PUBLIC cxx_std_20)
 target_link_libraries(opforge PRIVATE OpenMP::OpenMP_CXX)
 
+if(OPFORGE_WITH_CUDA OR OPFORGE_BUILD_PYTHON)  # Nothing else compiles while it runs.
+  target_sources(opforge PRIVATE opforge/compile/cache.cc)
+endif()
+
+if(OPFORGE_BUILD_PYTHON)
+  target_sources(opforge PRIVATE opforge/compile/unit.cc)
+  target_link_libraries(opforge PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 if(OPFORGE_WITH_CUDA)
+  file(GLOB planners CONFIGURE_DEPENDS opforge/kernels/cuda/*.cc)
   target_sources(opforge PRIVATE
+    ${planners}
+    opforge/compile/nvrtc.cc
+    opforge/device/cuda_libraries.cc
     opforge/device/gpu_cuda.cc
     opforge/device/gpu_storage.cc
     opforge/device/index_faults.cc
     opforge/device/queue.cc
     opforge/dispatch/host_scalars.cc
-    opforge/graph/gpu_graphs.cc
-    opforge/kernels/cuda/move_plans.cc
-    opforge/kernels/cuda/plans.cc
-    opforge/kernels/cuda/run.cc)
+    opforge/graph/gpu_graphs.cc)
   file(GLOB kernels CONFIGURE_DEPENDS opforge/kernels/cuda/*.cu)
   opforge_add_cuda_sources(opforge ${kernels})
   target_include_directories(opforge SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  # NVRTC and cuBLAS are not linked. They are sought here if the loader does not find them.
+  find_library(OPFORGE_NVRTC_LIBRARY nvrtc HINTS "${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT}" PATH_SUFFIXES lib64 lib)
+  set(library_dir /usr/local/cuda/lib64)
+  if(OPFORGE_NVRTC_LIBRARY)
+    get_filename_component(library_dir "${OPFORGE_NVRTC_LIBRARY}" DIRECTORY)
+  endif()
+  set_property(SOURCE opforge/device/cuda_libraries.cc TARGET_DIRECTORY opforge PROPERTY
+    COMPILE_DEFINITIONS "OPFORGE_CUDA_LIBRARY_DIR=\"${library_dir}\"")
+  target_link_libraries(opforge PRIVATE ${CMAKE_DL_LIBS})
 else()
   target_sources(opforge PRIVATE opforge/device/gpu_absent.cc)
   # pip hides what CMake says, so the error at the first use of a GPU repeats why.
@@ -67,7 +89,7 @@ if(OPFORGE_SMALL OR (is_partial AND NOT DEFINED OPFORGE_SMALL))
   target_compile_options(opforge PRIVATE
     "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-Os;-ffunction-sections;-fdata-sections>")
   file(GLOB drivers opforge/kernels/cpu/*.cc)
-  list(FILTER drivers EXCLUDE REGEX "(chain|scan|search).cc$")
+  list(FILTER drivers EXCLUDE REGEX "(chain|rows|row_operands|scan|search|strips).cc$")
   set_property(SOURCE ${drivers} TARGET_DIRECTORY opforge APPEND PROPERTY COMPILE_OPTIONS
     "$<$<CONFIG:Release>:-O2;-ftree-vectorize;-fno-asynchronous-unwind-tables>"
     "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-falign-functions=1;-falign-jumps=1;-freorder-blocks-algorithm=simple>")
@@ -76,4 +98,12 @@ if(OPFORGE_SMALL OR (is_partial AND NOT DEFINED OPFORGE_SMALL))
     COMPILE_OPTIONS -fno-exceptions)
   target_link_options(opforge PRIVATE "$<$<CONFIG:Release>:-s>" LINKER:--gc-sections
     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hidden.map")
+  # Packed relocations take a fiftieth of the room. An older loader would skip them.
+  include(CheckCXXSourceCompiles)
+  set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:-z,pack-relative-relocs LINKER:--fatal-warnings)
+  check_cxx_source_compiles("#include <features.h>\nint main() { static_assert(__GLIBC_PREREQ(2, 36)); }"
+    OPFORGE_PACKS_RELOCATIONS)
+  if(OPFORGE_PACKS_RELOCATIONS)
+    target_link_options(opforge PRIVATE LINKER:-z,pack-relative-relocs)
+  endif()
 endif()

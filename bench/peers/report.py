@@ -1,5 +1,6 @@
 """The results as Markdown: beside the targets, and case by case."""
 
+import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,17 +23,25 @@ class Target:
     sizes: tuple[str, ...]
     mean: float
     worst: float  # It binds the cases that are not math-bound.
+    only: str = ""  # A pattern for its cases' names. With one, `worst` binds them all.
+
+    def binds(self, record: Record) -> bool:
+        return bool(self.only) or record.bound != "math"
 
     def ratios(self, results: Results) -> list[tuple[float, Record]]:
         """The worst first."""
-        found = ((r.ratio(self.ratio), r) for r in results.cases.values() if r.size in self.sizes)
+        cases = (r for r in results.cases.values() if re.match(self.only, r.name))
+        found = ((r.ratio(self.ratio), r) for r in cases if r.size in self.sizes)
         return sorted(((ratio, r) for ratio, r in found if ratio), key=lambda pair: pair[0])
 
 
+# PyTorch does not fuse rms_norm on the CPU, so it would flatter the mean.
+_ROW_OPS = r"((log_)?softmax|(layer|group)_norm|cross_entropy)( backward)? (float32|bfloat16)"
 _CPU_TARGETS = (
     Target("fresh", "the faster of NumPy and PyTorch", SIZES, 2.0, 0.9),
     Target("preallocated", "the same, preallocated", SIZES[1:], 1.3, 0.8),
     Target("compile", "torch.compile", SIZES[1:], 1.2, 0.8),
+    Target("fresh", "PyTorch, for softmax, norms and cross entropy", SIZES[1:], 2, 1, _ROW_OPS),
 )
 _GPU_TARGETS = (
     Target("fresh", "PyTorch", SIZES[2:], 1.3, 0.95),
@@ -80,7 +89,7 @@ def _target_rows(results: Results) -> Iterator[list[str]]:
     for target in targets(results):
         if ratios := target.ratios(results):
             mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
-            bound = [ratio for ratio, record in ratios if record.bound != "math"]
+            bound = [ratio for ratio, record in ratios if target.binds(record)]
             yield [
                 target.against,
                 str(len(ratios)),
@@ -118,7 +127,7 @@ def _memory_losses(results: Results) -> Iterator[list[str]]:
         record
         for target in targets(results)
         for ratio, record in target.ratios(results)
-        if record.bound != "math" and ratio < target.worst
+        if target.binds(record) and ratio < target.worst
     )
     for record in {record.name: record for record in below}.values():
         yield [f"`{record.name}`", *(_number(record.ratio(ratio)) for ratio in RATIOS)]
@@ -163,7 +172,7 @@ def summary(results: Results, chart: str = "") -> str:
         _table(head, _target_rows(results)),
         chart and f"![Each case's ratio, by family]({chart})",
         _table(["", "measured", "target"], _other_rows(results)),
-        "### Memory-bound cases and views below their target",
+        "### Cases below their target",
         _table(["case", *RATIOS], _memory_losses(results)),
         "### Math-bound cases that lose",
         _table(

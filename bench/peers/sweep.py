@@ -24,6 +24,7 @@ LARGE_INT32 = _at("tiny cache memory", "int32")
 BOOL = _at("cache", "bool")
 INT64 = _at("cache", "int64")
 EVERYWHERE = ALL_SIZES | HALVES | FLOAT16 | BFLOAT16
+TRAINING = _at("cache memory", "float32 bfloat16")
 POINTS = sorted(EVERYWHERE | LARGE_INT32 | BOOL | INT64)
 
 # An op, where it is timed, and a call: inputs' shapes, attributes, and options of `Case`.
@@ -121,26 +122,32 @@ def _reductions(r: int, c: int) -> Iterator[Entry]:
     yield _call("var", CACHE, x=m, axis=1, backward=True)
 
 
+def _norms_and_losses(r: int, c: int) -> Iterator[Entry]:
+    """The row ops that people write kernels for."""
+    m, more = [r, c], ALL_SIZES | HALVES
+    grouped = {"x": [r // 64, 64, c], "weight": [64], "bias": [64], "num_groups": 8}
+    for pass_ in ({}, {"backward": True}):
+        yield _call("softmax", TRAINING | more, x=m, **pass_)
+        yield _call("log_softmax", TRAINING, x=m, **pass_)
+        yield _call("layer_norm", TRAINING | more, x=m, weight=[c], bias=[c], **pass_)
+        yield _call("rms_norm", TRAINING | more, x=m, weight=[c], **pass_)
+        yield _call("group_norm", TRAINING, **grouped, **pass_)
+        yield _call(
+            "cross_entropy", TRAINING, x=m, target=[r], ranges={"target": (0, c - 1)}, **pass_
+        )
+
+
 def _rows(r: int, c: int) -> Iterator[Entry]:
     m, odd, narrow = [r, c], [r - 1, c + 1], [r * c // 32, 32]
-    yield _call("softmax", ALL_SIZES | HALVES | BFLOAT16, x=m)
     yield _call("softmax", LARGE, x=m, axis=0)
     yield _call("softmax", CACHE, x=odd)
     yield _call("softmax", CACHE, x=narrow)
     yield _call("softmax", CACHE, x=m, transposed=("x",))
-    yield _call("layer_norm", ALL_SIZES | HALVES | BFLOAT16, x=m, weight=[c], bias=[c])
     yield _call("layer_norm", CACHE, x=odd, weight=odd[1:], bias=odd[1:])
     yield _call("layer_norm", CACHE, x=narrow, weight=[32], bias=[32])
-    yield _call("rms_norm", ALL_SIZES | HALVES | FLOAT16, x=m, weight=[c])
-    yield _call("group_norm", CACHE, x=[r // 64, 64, c], weight=[64], bias=[64], num_groups=8)
+    yield _call("rms_norm", FLOAT16, x=m, weight=[c])
     yield _call("rope", CACHE, x=[8, r, 128], cos=[r, 128], sin=[r, 128])
     yield _call("unscale", CACHE, g=m, scale=[], ranges={"scale": (1024, 1024)})
-    classes = {"target": (0, c - 1)}
-    yield _call("cross_entropy", LARGE, x=m, target=[r], ranges=classes)
-    yield _call("softmax", ALL_SIZES | HALVES, x=m, backward=True)
-    yield _call("layer_norm", ALL_SIZES | HALVES, x=m, weight=[c], bias=[c], backward=True)
-    yield _call("rms_norm", CACHE, x=m, weight=[c], backward=True)
-    yield _call("cross_entropy", CACHE, x=m, target=[r], ranges=classes, backward=True)
 
 
 def _scans(r: int, c: int) -> Iterator[Entry]:
@@ -245,6 +252,7 @@ SWEEPS: tuple[Callable[[int, int], Iterator[Entry]], ...] = (
     _maps,
     _single_maps,
     _reductions,
+    _norms_and_losses,
     _rows,
     _scans,
     _moves,

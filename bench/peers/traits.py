@@ -3,9 +3,11 @@
 import functools
 
 from codegen.catalogue.model import Catalogue, Op
+from codegen.kernel.backward import backward_program
+from codegen.kernel.facts import of_scalars
 from codegen.kernel.functions import COSTLY, SCANS
 from codegen.kernel.graph import Level, in_order
-from codegen.kernel.program import Program, backward_program, forward_program
+from codegen.kernel.program import Program, forward_program
 from codegen.lower.backward import backward_signature
 from codegen.rules.compositions import ops_reached
 
@@ -48,8 +50,8 @@ def family(case: Case) -> str:
     return max(families, key=FAMILIES.index, default="map")
 
 
-def _is_costly(program: Program) -> bool:
-    once = set(in_order(program.hoisted, lambda node: node.is_pass))
+def _is_costly(program: Program, catalogue: Catalogue) -> bool:
+    once = set(in_order(of_scalars(program.op, catalogue, program.roots)))
     nodes = (node for node in in_order(program.results.values()) if node not in once)
     return any(node.op in COSTLY and node.level == Level.FULL for node in nodes)
 
@@ -59,7 +61,9 @@ def is_math_bound(case: Case) -> bool:
     parts = _parts(case)
     backward = case.backward and parts == [case.op]  # Not every part has a share in a gradient.
     kernels = (_program(op, case.catalogue, backward) for op in parts if op.body_kind == "kernel")
-    return any(op.body_kind == "native" for op in parts) or any(map(_is_costly, kernels))
+    return any(op.body_kind == "native" for op in parts) or any(
+        _is_costly(k, case.catalogue) for k in kernels
+    )
 
 
 def is_random(case: Case) -> bool:

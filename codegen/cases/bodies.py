@@ -11,10 +11,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..catalogue.dtypes import FLOAT64, DType
 from ..catalogue.model import Assignment, Catalogue, Op, TensorArg
+from ..kernel.assignments import compute_assignments
 from ..kernel.graph import Node
 from ..kernel.numbers import narrowed_numbers, types_met
 from ..kernel.program import Program, forward_program
-from ..kernel.stages import compute_assignments
 from ..rules.moves import index_inputs
 from .calls import Call, elements_of, lined_up, names_of, over_axes
 from .composed import Inputs, Interpreter, Outputs

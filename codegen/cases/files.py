@@ -117,7 +117,7 @@ def _generator_text() -> str:
 
 def _fingerprint(lowered: LoweredOp, catalogue: Catalogue, extent: Extent) -> str:
     """Of all that an op's cases depend on. Its code shows the bodies of the ops that it inlines."""
-    code = [table.functors for table in lowered.tables], lowered.descriptors[0].run
+    code = [table.functors for table in lowered.all_tables], lowered.descriptors[0].run
     entries = [op.entry for op in ops_reached(lowered.op, catalogue)]
     parts = (entries, code, catalogue.dtypes, catalogue.built(catalogue.dtypes.values()))
     allowed = [catalogue.dtypes_of(variable) for variable in lowered.op.types]

@@ -42,6 +42,14 @@ def _fma(a: Array, b: Array, c: Array) -> Any:
     return np.where(is_ordinary, (a1 * b1 + c) + (a1 * b2 + a2 * b1) + a2 * b2, plain)
 
 
+def _scale_for_squares(size: Array) -> Any:
+    """`size` has the kernel's own type, whose normal range bounds the result."""
+    limit = np.finfo(size.dtype).maxexp - 2
+    exponent = np.frexp(size)[1] - 1
+    is_extreme = np.isfinite(size) & (size != 0) & ((exponent < -30) | (exponent >= 30))
+    return np.where(is_extreme, np.ldexp(1.0, -np.clip(exponent, -limit, limit)), 1)
+
+
 _NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
     "pow": _power,
     # The Array API takes the plain quotient beside an infinity, where NumPy gives NaN or -1.
@@ -51,6 +59,7 @@ _NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
     "round": lambda a: np.rint(a) if a.dtype.kind == "f" else a,
     "fma": _fma,
     "gap_between": lambda a, b: np.where(a == b, 0, a - b),
+    "scale_for_squares": _scale_for_squares,
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "erf": scipy.special.erf,
     "erfc": np.vectorize(math.erfc, otypes=[float]),  # SciPy's loses digits in the tail.
@@ -192,7 +201,7 @@ def _where(condition: Estimate, yes: Estimate, no: Estimate) -> Estimate:
 
 
 def _computed(typed: Typed, *values: Array) -> Array:
-    if typed.op == "nextafter":  # It steps by the spacing of its own type.
+    if typed.op in ("nextafter", "scale_for_squares"):  # They go by the range of their own type.
         values = tuple(value.astype(typed.type.name) for value in values)
     if typed.op in COMPARISONS and typed.args[0].type != typed.args[1].type:
         values = tuple(value.astype(np.longdouble) for value in values)  # It holds both.

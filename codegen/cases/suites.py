@@ -10,7 +10,7 @@ import numpy as np
 from ..catalogue.dtypes import FLOAT32, DType
 from ..catalogue.model import Catalogue, Op, SampleInput, Signature, TensorArg
 from ..diagnostics import CatalogueError
-from ..kernel.program import backward_program
+from ..kernel.backward import backward_program
 from ..rules.checks import condition_text
 from ..rules.compositions import ops_reached
 from . import hard_calls

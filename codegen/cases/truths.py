@@ -7,7 +7,7 @@ import numpy as np
 
 from ..catalogue.dtypes import DType
 from ..catalogue.model import Catalogue, Op, Signature
-from ..kernel.program import backward_program
+from ..kernel.backward import backward_program
 from .bodies import Bodies
 from .estimates import Estimate, Purpose, exact
 from .expected import Arrays, from_body, from_reference, widened

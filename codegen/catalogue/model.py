@@ -240,6 +240,23 @@ class Catalogue:
         """Without those that it may share with another variable."""
         return self.built(dtype for dtype in self.dtypes.values() if dtype in variable.allowed)
 
+    def may_be_narrow(self, expression: TypeExpression) -> bool:
+        """Also as a dtype that a later catalogue adds."""
+        if isinstance(expression, DType):
+            return expression.is_narrow
+        if isinstance(expression, TypeCall):
+            args = expression.args
+            if expression.function == "result_type" and any(
+                self.is_always_float(arg) and not self.may_be_narrow(arg) for arg in args
+            ):
+                return False
+            widens = expression.function in ("compute_type", "gradient_type")
+            return not widens and any(map(self.may_be_narrow, args))
+        if expression.attr is None and expression.formula is not None:
+            return self.may_be_narrow(expression.formula)
+        others: list[TypeExpression] = [*expression.allowed.dtypes, *expression.same_as]
+        return "float" in expression.allowed.kinds or any(map(self.may_be_narrow, others))
+
     def is_always_float(self, expression: TypeExpression) -> bool:
         if isinstance(expression, DType):
             return expression.is_float

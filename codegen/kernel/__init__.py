@@ -1,1 +1,1 @@
-"""The kernel language: parsed to a graph, differentiated, cut into stages and typed."""
+"""The kernel language: parsed to a graph, differentiated, scheduled and typed."""

@@ -27,12 +27,11 @@ def _name(call: ast.Call) -> str:
 
 def _type(parser: "Parser", node: ast.expr) -> TypeVariable:
     name, dtypes = ast.unparse(node), parser.catalogue.dtypes
-    for variable in parser.op.types:
-        if variable.name == name:
-            parser.refuse_inlined(node)
-            return variable
+    if name in parser.types:
+        parser.refuse_inlined(node)
+        return parser.types[name]
     if name not in dtypes:
-        known = [*(variable.name for variable in parser.op.types), *dtypes]
+        known = [*parser.types, *dtypes]
         raise parser.code.error(node, unknown("type variable or dtype", name, known))
     return TypeVariable(name, formula=dtypes[name])
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from ..catalogue.model import Catalogue, Op, TensorArg, TypeVariable
 from .builtins import type_fact
+from .facts import Floats
 from .functions import FOR_HIGHER_ORDERS, FUNCTIONS, LINEAR_SCANS, MIXERS, REDUCTIONS
 from .graph import Graph, Level, Node, in_order
 from .parser import Parser
+from .row_sums import RowSums
 
 _LONGEST_CHAIN = 8
 
@@ -44,6 +46,8 @@ class Differentiator:
     def __init__(self, graph: Graph, op: Op, catalogue: Catalogue, *, again: bool) -> None:
         """With `again`, the result is to be differentiated in turn."""
         self.overrides = FOR_HIGHER_ORDERS if again else {}
+        self.again = again
+        self.sums: RowSums | None = None
         self.graph = graph
         self.parser = Parser(graph, op, catalogue, op.body, {})
         self.catalogue = catalogue
@@ -57,6 +61,11 @@ class Differentiator:
             terms[value] += self._if_float(output.type, Term(gradient))
         order = in_order(value for _, value, _ in seeds)
         varies = {self.graph.input(arg) for arg in inputs}
+        sums = RowSums(self.graph, set(order), Floats(self.catalogue))
+        # An empty row's sum is 0, whatever factors its terms would have. Only an input with one
+        # value for each row could show that.
+        if not self.again and all(node.level == Level.FULL for node in varies):
+            self.sums = sums
         for node in order:
             if not varies.isdisjoint(node.args):
                 varies.add(node)
@@ -65,7 +74,23 @@ class Differentiator:
                 self.graph.at = node.at
                 for arg, term in self._pass_down(node, self._merge(terms[node]), varies):
                     terms[arg].append(self._to_level(term, node, arg))
-        return [self._total(terms[self.graph.input(arg)]) for arg in inputs]
+        found = [
+            self._total([self._given(t, arg) for t in terms[self.graph.input(arg)]])
+            for arg in inputs
+        ]
+        new = self.graph.rewritten(
+            found, (lambda node: node) if self.again else sums.with_reciprocal
+        )
+        return [new[node] for node in found]
+
+    def _given(self, term: Term, arg: TensorArg) -> Term:
+        """An input that is None has no gradient, so its own needs no mask for that."""
+        mask = term.mask
+        is_negated = mask is not None and mask.op == "logical_not"
+        test = mask.args[0] if mask is not None and is_negated else mask
+        wanted = f"{arg.name} is {'' if is_negated else 'not '}None"
+        is_spare = test is not None and test.op == "host" and test.value.python == wanted
+        return Term(term.value) if is_spare and not self.again else term
 
     def _pass_down(self, node: Node, term: Term, varies: set[Node]) -> Iterator[tuple[Node, Term]]:
         if node.op == "where":
@@ -110,6 +135,8 @@ class Differentiator:
         if arg.level != Level.REDUCED or not (user.level == Level.FULL or user.is_pass):
             return term
         mask = term.mask
+        if self.sums and (mask is None or mask.level != Level.FULL):
+            return Term(self.sums.sum(term.value), mask)
         if mask is not None and mask.level == Level.FULL:
             mask = self.parser.formula("any(a)", {"a": mask})
         return Term(self.graph.make("sum", self._total([term])), mask)

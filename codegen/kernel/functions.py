@@ -66,6 +66,7 @@ FUNCTIONS: dict[str, Function] = {
     "maximum": Function("any", (_winner("a", ">", "b"), _winner("b", ">", "a"))),
     "minimum": Function("any", (_winner("a", "<", "b"), _winner("b", "<", "a"))),
     "copysign": Function("float", ("g * sign(a) * copysign(1, b)", None)),
+    "scale_for_squares": Function("float", (None,)),
     "nextafter": Function("float", (None, None)),
     "philox": Function("index", (None, None, None)),
     "stop_gradient": Function("any", (None,)),
@@ -132,7 +133,7 @@ _TIE = "where(a == y or isnan(a), g / sum(a == y or isnan(a)), 0)"
 LINEAR_SCANS = ("linear_scan", "reversed_linear_scan")
 # Functions that format 1 lacks, so a user's op may have their name. Other catalogues than the
 # built-in one reach them through its ops, which their own can hide.
-PRIVATE = ("gap_between", *LINEAR_SCANS)
+PRIVATE = ("gap_between", "scale_for_squares", *LINEAR_SCANS)
 _WIDE = "cast(a, float64)"
 _BEFORE = f"linear_scan({_WIDE}, 1, 0.0)"  # The product of the earlier elements.
 

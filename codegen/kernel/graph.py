@@ -1,6 +1,6 @@
 """A kernel as a graph of expressions, before its types are known."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -40,7 +40,8 @@ class Node:
     `op` is a function, a reduction, a scan, or one of these, with its `value`: input (TensorArg),
     literal (a number), host (Host), cast (TypeVariable), where (None), coord, at and add_at (the
     axis, a uniform Node), the linear scans (the start, likewise), position (True over all axes,
-    False over those of `over`).
+    False over those of `over`), saved (a total of the forward kernel's), pick (None: its first
+    argument where its second holds, which a row region makes of an `at`).
     """
 
     op: str
@@ -56,8 +57,18 @@ class Node:
 
     @property
     def is_pass(self) -> bool:
-        """Whether it takes a pass of its own over the elements, with its result in memory."""
-        return self.is_reduction or self.op in MIXERS or self.op in LINEAR_SCANS
+        """Whether it needs other elements than its own."""
+        return self.is_total or self.op in MIXERS or self.op in LINEAR_SCANS
+
+    @property
+    def is_pick(self) -> bool:
+        """Whether it is an `at` of one element from each row."""
+        return self.op == "at" and self.level == Level.REDUCED
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it makes one value of a row's elements."""
+        return self.is_reduction or self.is_pick or self.op == "pick"
 
     @property
     def is_position(self) -> bool:
@@ -71,6 +82,8 @@ class Graph:
         self.at = at  # Where the nodes made next are said to come from.
         self._nodes: dict[object, Node] = {}
         self.depths: dict[Node, int] = {}
+        self.serials: dict[Node, int] = {}  # The order in which they were made.
+        self.names: dict[Node, str] = {}  # The body's own.
         self.searches: dict[Node, tuple[str, Node]] = {}  # An argmax's "max" and argument.
         self.terms = 0  # How many the body has, with those of each call that is inlined.
 
@@ -94,10 +107,43 @@ class Graph:
             level, is_uniform = Level.REDUCED, False
         return self._intern(Node(op, args, value, level, is_uniform, self.at))
 
+    def with_args(self, node: Node, args: tuple[Node, ...]) -> Node:
+        if args == node.args:
+            return node
+        self.at = node.at
+        if node.is_pass:
+            return self.place(node.op, *args, value=node.value, level=node.level)
+        return self.make(node.op, *args, value=node.value)
+
+    def rewritten(
+        self,
+        roots: Iterable[Node],
+        rule: Callable[[Node], Node],
+        is_leaf: Callable[[Node], bool] = lambda _: False,
+    ) -> dict[Node, Node]:
+        """Each node, after `rule` has replaced first its arguments and then the node."""
+        new: dict[Node, Node] = {}
+        for node in in_order(roots, is_leaf):
+            args = node.args if is_leaf(node) else tuple(new[arg] for arg in node.args)
+            new[node] = node if is_leaf(node) else rule(self.with_args(node, args))
+            if node in self.names:
+                self.names.setdefault(new[node], self.names[node])
+        return new
+
+    def substituted(self, roots: Iterable[Node], replaced: Mapping[Node, Node]) -> list[Node]:
+        new, wanted = dict(replaced), list(roots)
+        for node in in_order(wanted, replaced.__contains__):
+            if node not in replaced:
+                new[node] = self.with_args(node, tuple(new[arg] for arg in node.args))
+            if node in self.names:
+                self.names.setdefault(new[node], self.names[node])
+        return [new[root] for root in wanted]
+
     def _intern(self, node: Node) -> Node:
         # A literal goes by its text: 1, 1.0 and True are equal in Python, as are both zeros.
         value = repr(node.value) if node.op == "literal" else node.value
         node = self._nodes.setdefault((node.op, node.args, value), node)
+        self.serials.setdefault(node, len(self.serials))
         self.depths[node] = 1 + max((self.depths[arg] for arg in node.args), default=0)
         return node
 

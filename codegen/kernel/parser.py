@@ -56,12 +56,17 @@ class Parser:
         self.names = dict(names)
         self.scope = scope
         self.site = site
+        is_built_in = catalogue.built_in.ops.get(op.name) is op
+        self.sees_private = is_built_in or (scope is None and site is None)
+        self.types = {variable.name: variable for variable in op.types}
         self.guarded: set[str] = set()  # Arguments that an enclosing `if` has compared with None.
         self._not_lined_up = {arg.name for arg in new_axes(op)} if scope else set()
 
     def outputs(self) -> list[Node]:
         for target, value in self.code.assignments():
             self.names[target.id] = self.parse(value)
+            if self.site is None:
+                self.graph.names.setdefault(self.names[target.id], target.id)
             self._not_lined_up.discard(target.id)
             if self.graph.depths[self.names[target.id]] > MAX_KERNEL_DEPTH:
                 raise self._exceeds(f"is nested more than {MAX_KERNEL_DEPTH} deep")
@@ -235,12 +240,8 @@ class Parser:
             code = f"rule::known({code})"
         return self.make(node, "host", value=Host(kind, code, python))
 
-    def _is_built_in(self) -> bool:
-        return self.catalogue.built_in.ops.get(self.op.name) is self.op
-
     def _call(self, node: ast.Call, name: str) -> Node:
-        is_formula = self.scope is None and self.site is None
-        is_visible = name not in PRIVATE or is_formula or self._is_built_in()
+        is_visible = name not in PRIVATE or self.sees_private
         if name in _ARITIES and is_visible:
             return self.make(node, name, *map(self.parse, self.arguments(node, _ARITIES[name])))
         if name in BUILTINS:

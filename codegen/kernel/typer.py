@@ -120,6 +120,8 @@ class Typer:
             return self.dtype(node.value.type).compute
         if node.op == "cast":
             return self.dtype(node.value).compute
+        if node.op == "saved":
+            return self.infer(node.value)
         if node.is_position or node.op == "philox":
             return INT64 if node.is_position else FLOAT32
         if node.op in ("literal", "host"):
@@ -129,7 +131,7 @@ class Typer:
             return FLOAT64
         if node.is_pass:
             values = settled(self.infer(node.args[0]))
-            return values if node.op in ("max", "min", "at") else sum_type(values)
+            return values if node.op in ("max", "min", "at", "pick") else sum_type(values)
         operands = self._operand_type(node)
         return BOOL if node.op != "where" and FUNCTIONS[node.op].is_predicate else operands
 

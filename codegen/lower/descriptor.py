@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .. import cxx
 from ..catalogue.dtypes import KINDS
@@ -13,26 +14,49 @@ from ..rules.types import derivation_cxx
 from ..rules.values import default_attr, dtype_constant
 from .python import parameters
 
-_ATTR_TYPES = {"axes": "kInts", "dtype": "kDType"}
+# C++ wants them in the order of their declaration.
+_FIELDS = (
+    *("parameters", "positional", "inlined", "returns_views", "data_dependent"),
+    *("gradient_undeclared", "only_reshapes", "is_predicate", "is_element_wise", "checks_indices"),
+    *("saving", "from_saved", "plain"),
+)
+
+
+class TensorSpec(NamedTuple):
+    name: str
+    type: int
+    is_list: bool
+    is_shape_only: bool
+    gradient_of: int
+    updates: int
+    is_adjoint: bool
+    is_optional: bool
+    is_in_place: bool
+
+    def __str__(self) -> str:
+        return cxx.braces([cxx.string(self.name), *(str(value).lower() for value in self[1:])])
 
 
 @dataclass(frozen=True)
 class Descriptor:
-    role: str  # forward or backward: the prefix of its tables and functions.
+    role: str  # forward, backward, saving or from_saved: the prefix of its tables and functions.
     signature: Signature
     family: str
     arrays: list[str]
-    inputs: list[str]
+    inputs: list[TensorSpec]
     attrs: list[str]
-    outputs: list[str]
+    outputs: list[TensorSpec]
     types: list[str]
     rule: list[str]
     run: list[str]
     has_adjoints: bool
+    unread: Collection[TensorArg]
     expand: list[str] = field(default_factory=list)
-    fields: dict[str, str] = field(
-        default_factory=dict
-    )  # Those of Op that have defaults, in order.
+    fields: dict[str, str] = field(default_factory=dict)  # Those of Op that have defaults.
+
+    @property
+    def ordered_fields(self) -> list[tuple[str, str]]:
+        return sorted(self.fields.items(), key=lambda pair: _FIELDS.index(pair[0]))
 
     @property
     def doc(self) -> str:
@@ -46,7 +70,7 @@ class Descriptor:
         op = self.signature
         if not isinstance(op, Op) or self.family != "kMap":
             return False
-        if op.require or op.updates or len(op.outputs) > 1 or new_axes(op):
+        if op.require or op.updates or len(op.outputs) > 1 or new_axes(op) or not op.shapes:
             return False
         names = [arg.name for arg in op.inputs]
         rule = ast.unparse(op.shapes[op.outputs[0].name].expression)
@@ -62,37 +86,39 @@ def describe(
     rule: list[str],
     run: list[str],
     adjoints: Collection[TensorArg] = (),
+    in_place: Collection[TensorArg] = (),
 ) -> Descriptor:
     arrays: list[str] = []
 
     def array(kind: str, items: list[str]) -> str:
         if not items:
             return "{}"
-        arrays.append(f"constexpr {kind} {role}_list{len(arrays)}[] = {cxx.braces(items)};")
+        arrays.append(f"{kind} {role}_list{len(arrays)}[] = {cxx.braces(items)};")
         return f"{role}_list{len(arrays) - 1}"
 
     def attr_spec(attr: Attr) -> str:
-        kind = _ATTR_TYPES.get(attr.type, cxx.enumerator(attr.type))
+        kind = cxx.enumerator(runtime_type(attr)).replace("Dtype", "DType")
         words = array("std::string_view", [cxx.string(word) for word in attr.words])
-        default = f"[] {{ return {default_attr(attr)}; }}" if attr.has_default else "nullptr"
+        default = (
+            f"[](const AttrSpec&) {{ return {default_attr(attr)}; }}"
+            if attr.has_default
+            else "nullptr"
+        )
         optional = cxx.boolean(attr.optional)
         return cxx.braces([cxx.string(attr.name), f"AttrType::{kind}", optional, words, default])
 
-    def tensor_spec(arg: TensorArg) -> str:
+    def tensor_spec(arg: TensorArg) -> TensorSpec:
         updated = op.updates.get(arg) if isinstance(op, Op) else None
-        sources = (str(op.inputs.index(a) if a else -1) for a in (arg.gradient_of, updated))
-        flags = map(cxx.boolean, (arg.is_list, arg in unread))
-        more = map(cxx.boolean, (arg in adjoints, arg.is_optional))
-        return cxx.braces(
-            [cxx.string(arg.name), str(op.types.index(arg.type)), *flags, *sources, *more]
-        )
+        source, target = (op.inputs.index(a) if a else -1 for a in (arg.gradient_of, updated))
+        flags = arg in adjoints, arg.is_optional, arg in in_place
+        own = op.types.index(arg.type)
+        return TensorSpec(arg.name, own, arg.is_list, arg in unread, source, target, *flags)
 
     def type_spec(variable: TypeVariable) -> str:
-        kinds = sum(1 << KINDS.index(kind) for kind in variable.allowed.kinds)
+        kinds, same_as = variable_bits(variable, op)
         listed = array(
-            "const DTypeInfo*", [f"{dtype_constant(d)}.info()" for d in variable.allowed.dtypes]
+            "DTypeInfo const*", [f"{dtype_constant(d)}.info()" for d in variable.allowed.dtypes]
         )
-        same_as = sum(1 << op.types.index(other) for other in variable.same_as)
         derive = "nullptr"
         if variable.is_derived:
             body = f"return {derivation_cxx(variable, op)};"
@@ -114,12 +140,23 @@ def describe(
         rule=rule,
         run=run,
         has_adjoints=bool(adjoints),
+        unread=unread,
     )
-    if isinstance(op, Op):
+    if isinstance(op, Op) and role == "forward":
         places = array("int", [str(op.parameters.index(name)) for name in op.positional])
         described.fields["parameters"] = cxx.string(parameters(op))
         described.fields["positional"] = inner_name(op, places) if op.positional else "{}"
     return described
+
+
+def runtime_type(attr: Attr) -> str:
+    return "ints" if attr.type == "axes" else attr.type
+
+
+def variable_bits(variable: TypeVariable, op: Signature) -> tuple[int, int]:
+    """Of the kinds that it allows, and of the variables whose dtypes it allows."""
+    kinds = sum(1 << KINDS.index(kind) for kind in variable.allowed.kinds)
+    return kinds, sum(1 << op.types.index(other) for other in variable.same_as)
 
 
 def inner_name(op: Op, name: str) -> str:

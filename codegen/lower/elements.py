@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from .. import cxx
 from ..catalogue.model import Attr, Op
-from ..kernel.emit import Emitter
-from ..kernel.graph import Node
+from ..kernel.emit import Emitter, Names
+from ..kernel.graph import Level, Node
 from ..kernel.lineups import new_axes
 from ..kernel.program import Program
 from ..kernel.typer import Typer, whole_exponents
 from ..rules.functions import RULE_FUNCTIONS
+from ..rules.op_calls import descriptor
 from ..rules.scope import Scope
 from ..rules.translator import Translator
 from ..rules.values import INT
@@ -24,10 +25,10 @@ def axes_cxx(op: Op) -> str:
     return single if op.over.type == "int" else f"call.optional_attr<Ints>({index})"
 
 
-def host_values(nodes: Sequence[Node]) -> tuple[list[str], list[str]]:
+def host_values(nodes: Sequence[Node], prefix: str = "v") -> tuple[list[str], list[str]]:
     """The statements that compute uniform nodes on the host, and an expression for each."""
     typer = Typer({}, lambda _: False)
-    emitter = Emitter(lambda typed: _host_value(typed.node, typed.type.name))
+    emitter = Emitter(lambda typed: _host_value(typed.node, typed.type.name), Names({}, prefix))
     real = Typer({}, lambda _: False, real_powers=True)
 
     def value_of(node: Node) -> str:
@@ -57,14 +58,21 @@ def new_axes_cxx(program: Program, scope: Scope | None = None) -> str:
     )
 
 
+def is_fused(op: Op) -> bool:
+    """For an op that has a program: whether that is made of a composition's calls."""
+    return op.body_kind == "compose"
+
+
 def call_name(op: Op) -> str:
     """The variable that holds the call, with its inputs lined up."""
-    return "lined.call()" if new_axes(op) else "call"
+    return "lined.call()" if new_axes(op) or (is_fused(op) and op.over is not None) else "call"
 
 
 def element_statements(program: Program, scope: Scope) -> list[str]:
     """Lines the inputs up. With the key `over`, also declares `elements`, `axes` and `kept`."""
     op = program.op
+    if is_fused(op):
+        return _fused_statements(program)
     lines = (
         [f"const body::LinedUp lined(call, {new_axes_cxx(program, scope)});"]
         if new_axes(op)
@@ -76,6 +84,33 @@ def element_statements(program: Program, scope: Scope) -> list[str]:
         *lines,
         f"const Shape elements = body::elements_of({call_name(op)}, {len(op.inputs)});",
         f"const std::optional<Ints> axes = {axes_cxx(op)};",
+        "const Shape kept = rule::reduced(elements, axes, true);",
+    ]
+
+
+def squeezed_inputs(program: Program) -> str:
+    """A bit for each input of a fused op that lacks the axes of the rows."""
+    nodes = (program.graph.input(arg) for arg in program.op.inputs)
+    return bin(sum((node.level == Level.REDUCED) << i for i, node in enumerate(nodes)))
+
+
+def _fused_statements(program: Program) -> list[str]:
+    """They make the calls one by one where the tensors do not line up as the kernel assumes."""
+    op, own = program.op, descriptor(program.op.namespace, program.op.name)
+    unfused = "composition::run(call, composed)"
+    if program.is_backward:
+        gradients = cxx.braces(map(str, range(len(op.gradients))))
+        unfused = f"composition::run_backward(call, {own}, composed, {gradients}, body::deliver)"
+    if op.over is None:
+        return [f"if (!composition::is_one_map(call, {own})) return {unfused};"]
+    ends = program.signature.inputs[-len(op.outputs) :] if program.is_backward else op.outputs
+    results = (arg in program.reduced for arg in ends)
+    masks = f"{squeezed_inputs(program)}, {sum(flag << k for k, flag in enumerate(results)):#b}"
+    return [
+        f"const std::optional<Ints> axes = {axes_cxx(op)};",
+        f"const composition::FusedRows lined(call, {own}, composed, axes, {masks});",
+        f"if (!lined.fits()) return {unfused};",
+        "const Shape& elements = lined.elements();",
         "const Shape kept = rule::reduced(elements, axes, true);",
     ]
 

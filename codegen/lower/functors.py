@@ -1,18 +1,17 @@
-"""A stage's functors, and its rows in the tables of each backend."""
+"""A region's C++ struct for one variant: a functor of one element, or a row program."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .. import cxx
-from ..catalogue.dtypes import BOOL, FLOAT32, DType
-from ..catalogue.model import Catalogue, TypeVariable
-from ..kernel.emit import Emitter
-from ..kernel.functions import COSTLY
+from ..catalogue.dtypes import DType
+from ..catalogue.model import Catalogue, TensorArg, TypeVariable
+from ..kernel.emit import Emitter, Names, Surroundings
+from ..kernel.facts import of_scalars
 from ..kernel.graph import Node
-from ..kernel.stages import Stage, Variant
+from ..kernel.regions import Kind, Region, Write
 from ..kernel.typer import Typed
-
-_HOT_DTYPES = ("float32", "float16", "bfloat16")
+from ..kernel.variants import Variant
 
 
 @dataclass(frozen=True)
@@ -22,196 +21,131 @@ class Member:
     value: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Functor:
     name: str
     input_types: list[str]
     output_types: list[str]
     members: list[Member]
-    parameters: list[str]
     statements: list[str]
-    takes_pass: bool
-    draws: int
+    parameters: list[str] = field(default_factory=list)  # A row program has none.
+    facts: list[str] = field(default_factory=list)  # Its other aliases and constants.
+    preparation: list[str] = field(default_factory=list)
+    takes_pass: bool = False
+    keeps: int = 0
 
 
-@dataclass(frozen=True)
-class Storage:
-    """The dtypes of a kernel's operands in memory."""
-
-    inputs: tuple[DType, ...]
-    outputs: tuple[DType, ...]
-
-    @property
-    def cxx(self) -> str:
-        return f"Types<{', '.join(_types(self.inputs))}>, Types<{', '.join(_types(self.outputs))}>"
-
-
-@dataclass(frozen=True)
-class Loop:
-    """A CPU loop, with its row in the dispatch table."""
-
-    arguments: str
-    row: str
-
-
-@dataclass(frozen=True)
-class KernelTable:
-    name: str
-    key: list[TypeVariable]
-    value_count: int
-    type_count: int
-    is_costly: bool
-    functors: list[Functor] = field(default_factory=list)
-    loops: list[Loop] = field(default_factory=list)  # One per functor.
-    direct_loops: list[Loop] = field(default_factory=list)
-    launchers: list[str] = field(default_factory=list)
-
-
-def kernel_table(name: str, stage: Stage, catalogue: Catalogue) -> KernelTable:
-    key, variants = stage.variants(catalogue)
-    table = KernelTable(name, key, len(stage.constants), len(stage.casts), not _is_cheap(stage))
-    for index, variant in enumerate(variants):
-        functor = _functor(name, stage, variant)
-        table.functors.append(functor)
-        own = Storage(variant.operands, tuple(typed.type for typed in variant.results))
-        table.loops.append(Loop(functor.name, _row(variant, own)))
-        launchers = []
-        for storage in _hot_storage(stage, key, variant, catalogue):
-            launchers += _direct_launchers(functor.name, stage, storage)
-            if _is_cheap(stage) and (storage.inputs or storage.outputs)[0].is_narrow:
-                table.direct_loops.append(
-                    Loop(f"{functor.name}, {storage.cxx}", _row(variant, storage))
-                )
-        launchers.append(f"general_{'reduce' if stage.combiner else 'map'}<{functor.name}>")
-        if stage.kept is None:
-            table.launchers.extend(f"cuda::{launcher}({index})" for launcher in launchers)
-    return table
-
-
-def _row(variant: Variant, storage: Storage) -> str:
-    def reprs(dtypes: Sequence[DType]) -> str:
-        return cxx.braces(f"Repr::{cxx.enumerator(dtype.name)}" for dtype in dtypes)
-
-    return cxx.braces(
-        [f"variant_key({reprs(variant.key)})", reprs(storage.inputs + storage.outputs)]
-    )
-
-
-def _types(dtypes: Sequence[DType]) -> list[str]:
+def machine_types(dtypes: Sequence[DType]) -> list[str]:
     return [cxx.machine_type(dtype.name) for dtype in dtypes]
 
 
-def _functor(table: str, stage: Stage, variant: Variant) -> Functor:
-    operands = {node: _operand_name(node, index) for index, node in enumerate(stage.operands)}
-    members: dict[str, Member] = {}
-
-    def leaf(typed: Typed) -> str:
-        if typed.node in operands:
-            return operands[typed.node]
-        index, kind = stage.constants.index(typed.node), cxx.machine_type(typed.type.name)
-        name = f"constant{index}_{typed.type.name}"
-        members[name] = Member(kind, name, f"constants.values[{index}].as<{kind}>()")
-        return name
-
-    def format_of(typed: Typed) -> str | None:
-        fixed = typed.node.value.fixed
-        if not typed.type.is_float or (fixed is not None and not fixed.is_narrow):
-            return None
-        index = stage.casts.index(typed.node.value)
-        name = f"format{index}"
-        members[name] = Member("FloatFormat", name, f"constants.types[{index}].info()->format")
-        return name
-
-    def choice_of(condition: Typed) -> str:
-        index = stage.constants.index(condition.node)
-        name = f"choice{index}"
-        members[name] = Member("Choice", name, f"constants.values[{index}].as<bool>()")
-        return name
-
-    def member_for(kind: str, value: str) -> str:
-        return members.setdefault(value, Member(kind, f"rounded{len(members)}", value)).name
-
-    emitter = Emitter(leaf, format_of, choice_of, member_for, has_pass=True)
-    results = ["term"] * stage.has_term + [f"out_{target.name}" for target in stage.targets]
-    stores = [
-        f"{name} = {emitter.value(typed)};"
-        for name, typed in zip(results, variant.results, strict=True)
-    ]
-    outputs = [typed.type for typed in variant.results]
-    parameters = [
-        f"{t} {n}" for t, n in zip(_types(variant.operands), operands.values(), strict=True)
-    ]
-    parameters += [f"{t}& {n}" for t, n in zip(_types(outputs), results, strict=True)]
-    return Functor(
-        name="_".join([table, *(dtype.name for dtype in variant.key or outputs)]),
-        input_types=_types(variant.operands),
-        output_types=_types(outputs),
-        members=list(members.values()),
-        parameters=parameters,
-        statements=emitter.lines + stores,
-        takes_pass=emitter.uses_pass,
-        draws=emitter.draws,
-    )
+def narrow_casts(region: Region, catalogue: Catalogue) -> list[TypeVariable]:
+    """The types of its casts that may have to round to a narrow float."""
+    casts = (n.value for n in region.nodes if n.op == "cast" and not region.is_operand(n))
+    return [variable for variable in dict.fromkeys(casts) if catalogue.may_be_narrow(variable)]
 
 
-def _operand_name(node: Node, index: int) -> str:
-    if node.op == "input":
-        return f"in_{node.value.name}"
-    return f"cast{index}_{node.args[0].value.name}" if node.op == "cast" else f"{node.op}{index}"
+def operand_name(node: Node, names: Names) -> str:
+    source = node.args[0] if node.op == "cast" else node
+    if source.op == "input":
+        return names.fresh(source.value.name.split("__")[0])
+    return names.of(node, f"saved_{node.value.op}" if node.op == "saved" else node.op)
 
 
-def _hot_storage(
-    stage: Stage, key: list[TypeVariable], variant: Variant, catalogue: Catalogue
-) -> list[Storage]:
-    """Only the hot dtypes get kernels that convert by themselves: each costs compile time."""
-    if any(dtype not in (FLOAT32, BOOL) for dtype in variant.key) or (
-        key and FLOAT32 not in variant.key
-    ):
-        return []
-    if any(node.is_position for node in stage.operands) or (stage.combiner and stage.targets):
-        return []
-    chosen = dict(zip(key, variant.key, strict=True))
+def output_name(write: Write, names: Names) -> str:
+    target = write.target
+    return names.fresh(target.name.split("__")[0] if isinstance(target, TensorArg) else "result")
 
-    def stored(node: Node, computed: DType, hot: DType) -> DType:
-        if node.op == "at" and stage.is_operand(node.args[0]):
-            return stored(node.args[0], computed, hot)
-        if node.op not in ("input", "cast"):
-            return computed
-        return _stored(
-            node.value.type if node.op == "input" else node.value, chosen, hot, catalogue
+
+def names_of(region: Region) -> Names:
+    """A value that is an output leaves its name to that."""
+    outputs = {arg.name for arg in region.program.signature.outputs}
+    written = region.program.graph.names
+    return Names({node: name for node, name in written.items() if name not in outputs})
+
+
+class Members:
+    """The values of a call that a struct holds. Each is added when it is first asked for."""
+
+    def __init__(self, region: Region, catalogue: Catalogue) -> None:
+        self._constants = {node: index for index, node in enumerate(region.constants)}
+        self._casts = narrow_casts(region, catalogue)
+        self._members: dict[str, Member] = {}
+        self.surroundings = Surroundings(self._format, self._choice, self.computed)
+
+    @property
+    def all(self) -> list[Member]:
+        return list(self._members.values())
+
+    @property
+    def counts(self) -> str:
+        return (
+            f"static constexpr int kValues = {len(self._constants)}, kFormats = {len(self._casts)};"
         )
 
-    def storage(hot: DType) -> Storage:
-        inputs = (stored(n, d, hot) for n, d in zip(stage.operands, variant.operands, strict=True))
-        outputs = [_stored(target.type, chosen, hot, catalogue) for target in stage.targets]
-        return Storage(tuple(inputs), tuple(outputs or [variant.results[0].type]))
+    def constant(self, typed: Typed) -> str:
+        index, kind = self._constants[typed.node], cxx.machine_type(typed.type.name)
+        value = f"constants.values[{index}].as<{kind}>()"
+        return self._add(kind, f"constant{index}_{typed.type.name}", value)
 
-    built = catalogue.built(catalogue.dtypes.values())
-    hot = [dtype for name in _HOT_DTYPES for dtype in built if dtype.name == name]
-    return list(dict.fromkeys(map(storage, hot)))
+    def computed(self, kind: str, value: str, key: str | None = None) -> str:
+        added = Member(kind, f"once{len(self._members)}", value)
+        return self._members.setdefault(key or value, added).name
+
+    def _format(self, cast: Typed) -> str | None:
+        if not cast.type.is_float or cast.node.value not in self._casts:
+            return None
+        index = self._casts.index(cast.node.value)
+        return self._add("FloatFormat", f"format{index}", f"constants.formats[{index}]")
+
+    def _choice(self, condition: Typed) -> str:
+        index = self._constants[condition.node]
+        return self._add("Choice", f"choice{index}", f"constants.values[{index}].as<bool>()")
+
+    def _add(self, kind: str, name: str, value: str) -> str:
+        self._members[name] = Member(kind, name, value)
+        return name
 
 
-def _direct_launchers(functor: str, stage: Stage, storage: Storage) -> list[str]:
-    if stage.combiner is None:
-        return [f"packed_map<{functor}, {storage.cxx}>"]
-    if len(storage.inputs) != 1 or not storage.inputs[0].is_float:
-        return []
-    combiner, stored = f"Combiner::{cxx.enumerator(stage.combiner)}", _types(storage.inputs)[0]
-    paths = ["kRows"] if stage.program.op.over == "all" else ["kRows", "kColumns"]
-    return [f"direct_reduce<cuda::Path::{path}, {functor}, {combiner}, {stored}>" for path in paths]
+def element_functor(name: str, region: Region, variant: Variant, catalogue: Catalogue) -> Functor:
+    names, members = names_of(region), Members(region, catalogue)
+    operands = {node: operand_name(node, names) for node in region.operands}
+    results = ["term"] if region.combiner else [output_name(w, names) for w in region.writes]
+    program = region.program
+    shared = of_scalars(program.op, catalogue, region.roots) if region.kind == Kind.MAP else ()
 
+    def leaf(typed: Typed) -> str:
+        return operands.get(typed.node) or members.constant(typed)
 
-def _is_cheap(stage: Stage) -> bool:
-    """Beside a math function, staging 16-bit floats through the L1 cache costs the CPU little."""
-    return not any(node.op in COSTLY and not stage.is_leaf(node) for node in stage.nodes)
+    preparation = Emitter(leaf, names, members.surroundings)
+    prepared: dict[Typed, str] = {}
 
+    def outside(typed: Typed) -> str:
+        if typed.op == "leaf":
+            return leaf(typed)
+        if typed not in prepared:
+            kind, value = cxx.machine_type(typed.type.name), preparation.value(typed)
+            prepared[typed] = members.computed(kind, "", f"prepared {len(prepared)}")
+            preparation.lines.append(f"{prepared[typed]} = {value};")
+        return prepared[typed]
 
-def _stored(
-    variable: TypeVariable, chosen: dict[TypeVariable, DType], hot: DType, catalogue: Catalogue
-) -> DType:
-    """A variable's likeliest dtype in a call on `hot` tensors. Dispatch checks the real one."""
-    if variable.fixed is not None:
-        return variable.fixed if variable.fixed.name in _HOT_DTYPES else variable.fixed.compute
-    if chosen.get(variable) == BOOL:
-        return BOOL
-    return hot if hot in catalogue.dtypes_of(variable) else FLOAT32
+    def is_shared(typed: Typed) -> bool:
+        return typed.node in shared and typed.op == typed.node.op
+
+    emitter = Emitter(outside, names, members.surroundings, is_shared, has_pass=True)
+    values = emitter.values(variant.results)
+    inputs = machine_types(variant.operands)
+    outputs = machine_types([typed.type for typed in variant.results])
+    return Functor(
+        name,
+        inputs,
+        outputs,
+        members.all,
+        emitter.lines + [f"{to} = {value};" for to, value in zip(results, values, strict=True)],
+        parameters=[f"{t} {n}" for t, n in zip(inputs, operands.values(), strict=True)]
+        + [f"{t}& {n}" for t, n in zip(outputs, results, strict=True)],
+        facts=[members.counts]
+        + [f"static constexpr int kDraws = {emitter.draws};"] * emitter.uses_pass,
+        preparation=preparation.lines,
+        takes_pass=emitter.uses_pass,
+    )

@@ -1,21 +1,30 @@
 """Types an op's expressions, and gathers all that is generated for it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 from .. import cxx
 from ..catalogue.dtypes import BOOL
-from ..catalogue.model import Catalogue, Op, Signature, TensorArg
+from ..catalogue.model import Catalogue, Op, Signature, TensorArg, TypeVariable
 from ..diagnostics import CatalogueError, Report, each
-from ..kernel.program import backward_program, forward_program
-from ..kernel.stages import check_indices
+from ..fusion.fuse import fuse
+from ..fusion.last_calls import last_calls
+from ..fusion.splice import Fused
+from ..kernel.assignments import check_indices
+from ..kernel.backward import backward_program
+from ..kernel.program import Program, forward_program
+from ..kernel.regions import Kind
+from ..kernel.saving import SAVED
+from ..kernel.schedule import Schedule, may_be_summed
 from ..rules.checks import require_statements, shape_statements
-from ..rules.compositions import Composition, calls_of, depends_on_data, is_inlined
+from ..rules.compositions import Composition, Rewritten, calls_of, depends_on_data, is_inlined
 from ..rules.gradients import GradientTranslator
 from ..rules.moves import (
     has_constant_terms,
     index_inputs,
     move_statements,
     only_measured,
+    only_reshapes,
     returns_views,
 )
 from ..rules.op_calls import descriptor
@@ -25,10 +34,13 @@ from ..rules.types import type_variable_cxx
 from .api import Api, api_of
 from .backward import backward_signature
 from .descriptor import Descriptor, describe, inner_name
-from .elements import output_checks
+from .elements import axes_cxx, element_statements, is_fused, output_checks, squeezed_inputs
 from .expansion import Expansion
-from .functors import KernelTable
-from .kernel_body import KernelBody, may_be_summed
+from .kernel_body import KernelBody
+from .programs import Programs, programs_of
+from .tables import KernelTable
+
+_COMPOSED = "Results composed(const Call& call)"
 
 
 @dataclass
@@ -41,7 +53,19 @@ class LoweredOp:
         default_factory=dict
     )  # By heading: what its bodies call.
     callees: dict[Op, None] = field(default_factory=dict)
+    expansion_callees: list[Op] = field(default_factory=list)  # Those of no other function.
     has_linear_part: bool = False  # A move whose transpose is not the op itself.
+    variants: list[Descriptor] = field(default_factory=list)  # Its `saving` and its `from_saved`.
+    schedules: dict[str, Schedule] = field(default_factory=dict)  # By the descriptor's role.
+    fused: list["LoweredOp"] = field(default_factory=list)  # The ops that a composition calls.
+
+    @property
+    def parts(self) -> list["LoweredOp"]:
+        return [*self.fused, self]
+
+    @property
+    def all_tables(self) -> list[KernelTable]:
+        return [table for part in self.parts for table in part.tables]
 
     @property
     def name(self) -> str:
@@ -52,13 +76,13 @@ def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
     lowered = LoweredOp(op)
     report, backward = Report(), backward_signature(op) if op.gradients else None
     with report.within():
-        _lower_forward(lowered, catalogue)
+        programs = _lower_forward(lowered, catalogue)
     with report.within():
         written = _written_gradients(lowered, backward, catalogue) if backward else None
     report.stop_on_mistake()
     lowered.apis.append(api_of(op, lowered.descriptors[0].doc))
     if backward and written:
-        _lower_backward(lowered, backward, written, catalogue)
+        _lower_backward(lowered, backward, written, programs, catalogue)
         note = " It may return views of those." if any(op.gradients.values()) else ""
         lowered.apis.append(api_of(backward, backward.doc + note))
     return lowered
@@ -73,6 +97,8 @@ class _Body:
     run: list[str]
     rule: list[str] = field(default_factory=list)
     expand: list[str] = field(default_factory=list)
+    in_place: Collection[TensorArg] = ()
+    programs: Programs | None = None
 
 
 def _conditions(op: Op, scope: Scope) -> list[str]:
@@ -80,7 +106,7 @@ def _conditions(op: Op, scope: Scope) -> list[str]:
     return [line for lines in checks for line in lines]
 
 
-def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> None:
+def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> Programs | None:
     op, scope = lowered.op, Scope(lowered.op)
     report = Report()
     with report.within():
@@ -96,26 +122,53 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> None:
     ]
     rule = scope.declarations() + conditions + stored + shapes + body.rule
     unread = set(op.inputs) - body.reads
-    described = describe("forward", op, family=body.family, unread=unread, rule=rule, run=body.run)
+    described = describe(
+        "forward",
+        op,
+        family=body.family,
+        unread=unread,
+        rule=rule,
+        run=body.run,
+        in_place=body.in_place,
+    )
     if is_inlined(op, catalogue):
         described.fields["inlined"] = inner_name(op, "inlined")
     flags = {
         "returns_views": returns_views(op),
         "data_dependent": depends_on_data(op, catalogue),
         "gradient_undeclared": not op.declares_gradient,
+        "only_reshapes": only_reshapes(op) and op.gradients == {op.inputs[0]: None},
         "is_predicate": op.outputs[0].type.fixed == BOOL,
+        "is_element_wise": op.body_kind == "kernel" and op.over is None and bool(op.inputs),
     }
     described.fields.update({name: "true" for name, is_set in flags.items() if is_set})
     lowered.descriptors.append(described)
+    return body.programs
 
 
 def _forward_kernel(lowered: LoweredOp, scope: Scope, catalogue: Catalogue) -> _Body:
     program = forward_program(lowered.op, catalogue)
     check_indices(program, catalogue)
-    body = KernelBody(program, catalogue)
+    body = _kernel_body(lowered, program, catalogue)
+    body.rule = output_checks(program, scope)
+    return body
+
+
+def _kernel_body(lowered: LoweredOp, program: Program, catalogue: Catalogue) -> _Body:
+    op, programs = lowered.op, programs_of(program, catalogue)
+    run = _statements(lowered, "forward", programs.forward, catalogue)
+    # A single row region stores its outputs last, after it has read all that they may overwrite.
+    is_one_pass = [region.kind for region in lowered.schedules["forward"]] == [Kind.ROW]
+    in_place = set(op.outputs) - program.reduced if is_one_pass else set()
+    family = "kMap" if op.over is None else "kReduce"
+    return _Body(family, program.reads(), run, in_place=in_place, programs=programs)
+
+
+def _statements(lowered: LoweredOp, role: str, program: Program, catalogue: Catalogue) -> list[str]:
+    body = KernelBody(role, program, catalogue)
     lowered.tables += body.tables
-    family = "kMap" if lowered.op.over is None else "kReduce"
-    return _Body(family, program.reads(), body.statements, output_checks(program, scope))
+    lowered.schedules[role] = body.regions
+    return body.statements
 
 
 def _forward_move(lowered: LoweredOp, _scope: Scope, _catalogue: Catalogue) -> _Body:
@@ -134,7 +187,15 @@ def _forward_composed(lowered: LoweredOp, _scope: Scope, catalogue: Catalogue) -
     op, composition = lowered.op, Composition(lowered.op, catalogue)
     calls_of(op, catalogue)  # Refuses a circle of calls.
     lowered.callees |= composition.callees
-    lowered.functions["Results composed(const Call& call)"] = composition.statements
+    lowered.fused, made = _fused_parts(op, catalogue)
+    for part in lowered.fused:
+        lowered.callees |= part.callees
+    made = made or Rewritten(op.body)
+    typed = Composition(op, catalogue, made)
+    statements = Composition(
+        op, catalogue, replace(made, last_calls=last_calls(typed, op, catalogue))
+    ).statements
+    lowered.functions[_COMPOSED] = statements
     if is_inlined(op, catalogue):
         scope = Scope(op)
         conditions = _conditions(op, scope)
@@ -150,6 +211,37 @@ def _forward_composed(lowered: LoweredOp, _scope: Scope, catalogue: Catalogue) -
         else [f"composition::infer_shapes(call, {_descriptor(op)}, composed, shapes);"]
     )
     return _Body("kCompose", set(op.inputs), ["composition::run(call, composed);"], rule)
+
+
+def _fused_parts(op: Op, catalogue: Catalogue) -> tuple[list[LoweredOp], Rewritten | None]:
+    """A valid composition stays valid: if its kernels would pass a limit, it has none."""
+    try:
+        fusion = fuse(op, catalogue)
+        if fusion is None:
+            return [], None
+        Composition(op, catalogue, fusion.body)
+        return [_lower_fused(part, catalogue) for part in fusion.parts], fusion.body
+    except CatalogueError:
+        return [], None
+
+
+def _lower_fused(part: Fused, catalogue: Catalogue) -> LoweredOp:
+    op, lowered = part.op, LoweredOp(part.op)
+    composition = Composition(op, catalogue, part.body)
+    lowered.callees |= composition.callees
+    lowered.functions[_COMPOSED] = composition.statements
+    body = _kernel_body(lowered, part.program, catalogue)
+    rule = [f"composition::infer_shapes(call, {_descriptor(op)}, composed, shapes);"]
+    forward = describe("forward", op, family=body.family, unread=(), rule=rule, run=body.run)
+    if part.program.checks:
+        forward.fields["checks_indices"] = "true"
+    lowered.descriptors.append(forward)
+    if op.gradients:
+        backward = backward_signature(op)
+        _lower_backward(
+            lowered, backward, _Body("kMove", set(backward.inputs), []), body.programs, catalogue
+        )
+    return lowered
 
 
 def _forward_native(lowered: LoweredOp, _scope: Scope, _catalogue: Catalogue) -> _Body:
@@ -169,25 +261,80 @@ def _descriptor(op: Op) -> str:
 
 
 def _lower_backward(
-    lowered: LoweredOp, backward: Signature, body: _Body, catalogue: Catalogue
+    lowered: LoweredOp,
+    backward: Signature,
+    body: _Body,
+    programs: Programs | None,
+    catalogue: Catalogue,
 ) -> None:
     op = lowered.op
     automatic = [a for a in backward.outputs if a.gradient_of and not op.gradients[a.gradient_of]]
     if automatic and op.body_kind == "native":
         raise CatalogueError(op.at, "the gradient of a native op must be written out")
-    if automatic:
-        _DERIVED_GRADIENTS[op.body_kind](lowered, backward, body, catalogue)
+    if programs and programs.backward:
+        _derive_kernel(lowered, programs.backward, body, catalogue)
+    elif automatic:
+        (_derive_move if op.body_kind == "move" else _derive_composed)(lowered, backward, body)
+    read = {arg.name for arg in body.reads}  # A program has a signature of its own.
     described = describe(
         "backward",
         backward,
         family=body.family,
-        unread=set(backward.inputs) - body.reads,
+        unread={arg for arg in backward.inputs if arg.name not in read},
         rule=[f"rule::backward_rule(call, {_descriptor(op)}, shapes);"],
         run=body.run,
         adjoints=automatic if op.body_kind == "move" else [],
     )
     described.expand.extend(body.expand)
     lowered.descriptors.append(described)
+    if programs and programs.from_saved:
+        _lower_variants(lowered, programs.forward, programs.from_saved, catalogue)
+
+
+def _lower_variants(
+    lowered: LoweredOp, forward: Program, from_saved: Program, catalogue: Catalogue
+) -> None:
+    op, (plain, backward) = lowered.op, lowered.descriptors
+    variants = {
+        "from_saved": (
+            backward,
+            describe(
+                "from_saved",
+                from_saved.signature,
+                family=backward.family,
+                unread=backward.unread,
+                rule=backward.rule,
+                run=_statements(lowered, "from_saved", from_saved, catalogue),
+            ),
+        )
+    }
+    if forward.saves:
+        made = replace(SAVED, type=TypeVariable(SAVED.type.name, formula=SAVED.type.fixed))
+        signature = replace(op, outputs=(*op.outputs, made), types=(*op.types, made.type))
+        saves = describe(
+            "saving",
+            signature,
+            family=plain.family,
+            unread=plain.unread,
+            rule=_saving_rule(forward),
+            run=["forward_run(call);"],
+        )
+        variants["saving"] = plain, saves
+    for role, (original, variant) in variants.items():
+        plain.fields[role] = f"&{inner_name(op, role)}"
+        variant.fields["plain"] = f"&{descriptor(op.namespace, original.signature.name)}"
+        lowered.variants.append(variant)
+
+
+def _saving_rule(forward: Program) -> list[str]:
+    op, scope = forward.op, Scope(forward.op)
+    if is_fused(op):
+        arguments = f"call, {len(op.inputs)}, {axes_cxx(op)}, {squeezed_inputs(forward)}"
+        lines = [f"const Shape kept = composition::fused_kept_shape({arguments});"]
+    else:
+        lines = element_statements(forward, scope)
+    saved = f"shapes.emplace_back({len(forward.saves)}, kept);"
+    return ["forward_rule(call, shapes);", *scope.declarations(), *lines, saved]
 
 
 def _written_gradients(lowered: LoweredOp, backward: Signature, catalogue: Catalogue) -> _Body:
@@ -206,24 +353,23 @@ def _written_gradients(lowered: LoweredOp, backward: Signature, catalogue: Catal
     return _Body("kMove", reads, [run], expand=[expand])
 
 
-def _derive_kernel(
-    lowered: LoweredOp, backward: Signature, body: _Body, catalogue: Catalogue
-) -> None:
-    op = lowered.op
-    program = backward_program(op, backward, catalogue)
-    kernels = KernelBody(program, catalogue)
-    lowered.tables += kernels.tables
+def _derive_kernel(lowered: LoweredOp, program: Program, body: _Body, catalogue: Catalogue) -> None:
+    op, backward = lowered.op, program.signature
     # Only a single pass may write in place: a later one would read what it overwrote.
     is_summed = any(may_be_summed(op, arg) for arg in op.gradients)
     body.family = "kReduce" if body.run or op.over is not None or is_summed else "kMap"
-    body.run += kernels.statements
+    body.run += _statements(lowered, "backward", program, catalogue)
     body.reads |= program.reads()
+    if is_fused(op):
+        body.expand.append(_by_calls(op, "expansion"))
+        return
     expansion = Expansion(backward_program(op, backward, catalogue, again=True), catalogue)
     body.expand += expansion.statements()
+    lowered.expansion_callees = [op for op in expansion.callees if op not in lowered.callees]
     lowered.callees |= dict.fromkeys(expansion.callees)
 
 
-def _derive_move(lowered: LoweredOp, backward: Signature, body: _Body, _: Catalogue) -> None:
+def _derive_move(lowered: LoweredOp, backward: Signature, body: _Body) -> None:
     op = lowered.op
     body.run.append(f"plan::run_backward(call, {_descriptor(op)}, build_plan);")
     body.expand += ["expansion::run_adjoints(call);"] if body.expand else []
@@ -231,13 +377,15 @@ def _derive_move(lowered: LoweredOp, backward: Signature, body: _Body, _: Catalo
     lowered.has_linear_part = has_constant_terms(op)
 
 
-def _derive_composed(lowered: LoweredOp, backward: Signature, body: _Body, _: Catalogue) -> None:
+def _derive_composed(lowered: LoweredOp, backward: Signature, body: _Body) -> None:
     op = lowered.op
-    automatic = cxx.braces(str(k) for k, code in enumerate(op.gradients.values()) if code is None)
-    for statements, owner in ((body.run, "body"), (body.expand, "expansion")):
-        arguments = f"call, {_descriptor(op)}, composed, {automatic}, {owner}::deliver"
-        statements.append(f"composition::run_backward({arguments});")
+    body.run.append(_by_calls(op, "body"))
+    body.expand.append(_by_calls(op, "expansion"))
     body.reads |= {*op.inputs, *backward.inputs[-len(op.outputs) :]}
 
 
-_DERIVED_GRADIENTS = {"kernel": _derive_kernel, "move": _derive_move, "compose": _derive_composed}
+def _by_calls(op: Op, deliverer: str) -> str:
+    """Runs the body again under a tape."""
+    automatic = cxx.braces(str(k) for k, code in enumerate(op.gradients.values()) if code is None)
+    arguments = f"call, {_descriptor(op)}, composed, {automatic}, {deliverer}::deliver"
+    return f"composition::run_backward({arguments});"

@@ -23,11 +23,11 @@ def shards(ops: Sequence[LoweredOp]) -> dict[str, list[LoweredOp]]:
 
 
 def cpu_shards(ops: Sequence[LoweredOp]) -> dict[str, list[LoweredOp]]:
-    return shards([op for op in ops if op.tables])
+    return shards([op for op in ops if op.all_tables])
 
 
 def cuda_shards(ops: Sequence[LoweredOp]) -> dict[str, list[LoweredOp]]:
-    costs = {op.name: sum(len(table.launchers) for table in op.tables) for op in ops}
+    costs = {op.name: sum(len(table.launchers) for table in op.all_tables) for op in ops}
     cheap = [op for op in ops if 0 < costs[op.name] <= _MOST_SHARED_LAUNCHERS]
     return shards(cheap) | {
         f"op_{op.name}": [op] for op in ops if costs[op.name] > _MOST_SHARED_LAUNCHERS

@@ -1,21 +1,54 @@
 """A `compose` body, as the statements that make its calls."""
 
 import ast
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
-from ..catalogue.model import Catalogue, Op
+from ..catalogue.model import Catalogue, Op, TypeVariable
+from ..catalogue.source import Code
 from ..diagnostics import CatalogueError
 from ..limits import MAX_CALL_DEPTH
 from .checks import has_open_size
+from .functions import plain
 from .op_calls import OpsTranslator
 from .scope import Scope
-from .values import TENSOR, as_tensors, list_of
+from .translator import Translator, lazy
+from .values import BOOL, TENSOR, Expression, as_tensors, list_of
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """A body that the generator has made. Its own names have two underscores, as no entry's has."""
+
+    code: Code
+    ops: Mapping[str, Op] = field(default_factory=dict)
+    types: Mapping[str, TypeVariable] = field(default_factory=dict)
+    last_calls: Mapping[ast.AST, Sequence[int]] = field(default_factory=dict)
+
+
+def _only_if(translator: Translator, call: ast.Call) -> Expression:
+    """The tensor, or None without evaluating it."""
+    test, value = translator.typed(call.args[0], BOOL), translator.typed(call.args[1], TENSOR)
+    sides = f"{lazy(value)}, [] {{ return std::nullopt; }}"
+    return Expression(f"rule::choose<std::optional<Tensor>>({test.cxx}, {sides})", TENSOR.or_none())
+
+
+_FOR_REWRITTEN = {"only__if": _only_if} | {
+    f"{claim}__rows": plain(f"composition::{claim}_rows", TENSOR, {"x": TENSOR})
+    for claim in ("whole", "kept", "squeezed")
+}
 
 
 class Composition(OpsTranslator):
-    def __init__(self, op: Op, catalogue: Catalogue) -> None:
-        super().__init__(op.body, Scope(op), op, catalogue)
+    def __init__(self, op: Op, catalogue: Catalogue, made: "Rewritten | None" = None) -> None:
+        super().__init__(made.code if made else op.body, Scope(op), op, catalogue)
+        if made:
+            self.catalogue = replace(catalogue, ops={**catalogue.ops, **made.ops})
+            self.functions = {**self.functions, **_FOR_REWRITTEN}
+            self.types |= made.types
+            self.last_calls = made.last_calls
+        self._assignments = self._read_assignments()
         lines, results = self.assign(
             {arg.name: list_of(TENSOR) if arg.is_list else TENSOR for arg in op.outputs}
         )
@@ -26,6 +59,9 @@ class Composition(OpsTranslator):
         ]
 
     def assignments(self) -> list[tuple[ast.Name, ast.expr]]:
+        return self._assignments
+
+    def _read_assignments(self) -> list[tuple[ast.Name, ast.expr]]:
         """`a, b = op(x)` takes several outputs apart."""
         pairs = []
         for statement in self.code.statements:

@@ -124,3 +124,17 @@ def move_statements(op: Op) -> list[str]:
         {arg.name: list_of(PLAN) if arg.is_list else PLAN for arg in op.outputs}
     )
     return scope.declarations() + lines + [f"scope.add_result({r.cxx});" for r in results]
+
+
+def only_reshapes(op: Op) -> bool:
+    """Whether its one output has the elements of its first input, in their order."""
+    if (
+        not returns_views(op)
+        or len(op.outputs) > 1
+        or op.outputs[0].is_list
+        or op.inputs[0].is_list
+    ):
+        return False
+    calls = op.body.calls(*MOVE_FUNCTIONS)
+    is_alone = all(arg.type is not op.outputs[0].type for arg in op.inputs[1:])
+    return is_alone and all(ast.unparse(call.func) in ("reshape", "expand_dims") for call in calls)

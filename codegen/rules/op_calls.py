@@ -1,6 +1,7 @@
 """Expressions over whole ops, as in `compose` and `grad`."""
 
 import ast
+from collections.abc import Mapping, Sequence
 
 from .. import cxx
 from ..catalogue.model import DEVICE, Attr, Catalogue, Op, TensorArg
@@ -63,16 +64,18 @@ class OpsTranslator(Translator):
         super().__init__(code, scope, RULE_FUNCTIONS | {"cast": cast})
         self.op = op
         self.catalogue = catalogue
+        self.types = {variable.name: variable for variable in op.types}
+        self.last_calls: Mapping[ast.AST, Sequence[int]] = {}  # With the outputs that they give.
         self.callees: dict[Op, None] = {}
         self.op_calls: dict[ast.AST, tuple[Op, dict[str, ast.expr]]] = {}  # With their arguments.
 
     def on_name(self, node: ast.Name) -> Expression:
-        dtypes = {name: dtype_constant(dtype) for name, dtype in self.catalogue.dtypes.items()}
-        dtypes |= {
-            variable.name: type_variable_cxx(variable, self.op) for variable in self.op.types
-        }
-        if node.id in dtypes and node.id not in self.scope.names():
-            return Expression(dtypes[node.id], DTYPE)
+        if node.id in self.scope.locals or node.id in self.scope.arguments:
+            return super().on_name(node)
+        if node.id in self.types:
+            return Expression(type_variable_cxx(self.types[node.id], self.op), DTYPE)
+        if node.id in self.catalogue.dtypes:
+            return Expression(dtype_constant(self.catalogue.dtypes[node.id]), DTYPE)
         return super().on_name(node)
 
     def on_binop(self, node: ast.BinOp) -> Expression:
@@ -94,9 +97,7 @@ class OpsTranslator(Translator):
         if name is None or not any(map(self._has_tensor, operands)):
             return None
         call = ast.copy_location(ast.Call(ast.Name(name), operands, []), node)
-        result = self._call_op(self.catalogue.built_in.ops[name], call)
-        self.op_calls[node] = self.op_calls.pop(call)
-        return result
+        return self._call_op(self.catalogue.built_in.ops[name], call, node)
 
     def _has_tensor(self, node: ast.expr) -> bool:
         if isinstance(node, ast.BinOp):  # Without translating it, which would repeat at each level.
@@ -110,13 +111,13 @@ class OpsTranslator(Translator):
         if name in self.catalogue.ops:
             # Not such as max(axis, 0), which is about numbers.
             if name not in RULE_FUNCTIONS or (node.args and self._has_tensor(node.args[0])):
-                return self._call_op(self.catalogue.ops[name], node)
+                return self._call_op(self.catalogue.ops[name], node, node)
         elif name not in self.functions:
             known = [*self.functions, *self.catalogue.ops]
             raise self.error(node, unknown("function", name, known))
         return super().on_call(node)
 
-    def _call_op(self, callee: Op, call: ast.Call) -> Expression:
+    def _call_op(self, callee: Op, call: ast.Call, written: ast.expr) -> Expression:
         """Several outputs come as one list."""
         if callee.updates:
             raise self.error(call, f"{callee.name} overwrites an input, so it cannot be used here")
@@ -129,9 +130,14 @@ class OpsTranslator(Translator):
         inputs = [self._operand(arg, bound.get(arg.name)) for arg in callee.inputs]
         attrs = [self._attr(attr, bound.get(attr.name)) for attr in callee.attrs]
         self.callees[callee] = None
-        self.op_calls[call] = callee, bound
+        self.op_calls[written] = callee, bound
         target = descriptor(callee.namespace, callee.name)
-        code = f"body::apply(call, {target}, {cxx.braces(inputs)}, {cxx.braces(attrs)})"
+        arguments = f"call, {target}, {cxx.braces(inputs)}, {cxx.braces(attrs)}"
+        code = f"body::apply({arguments})"
+        if written in self.last_calls:
+            code = (
+                f"body::apply_last({arguments}, {cxx.braces(map(str, self.last_calls[written]))})"
+            )
         if len(callee.outputs) > 1 or callee.outputs[0].is_list:
             return Expression(code, list_of(TENSOR))
         return Expression(f"Tensor({code}[0])", TENSOR)
@@ -150,7 +156,7 @@ class OpsTranslator(Translator):
 
     def _attr(self, attr: Attr, node: ast.expr | None) -> str:
         if node is None:
-            return "to_attr(call.device)" if attr is DEVICE else default_attr(attr)
+            return "to_attr(call.device)" if attr.type == "device" else default_attr(attr)
         kind = attr_type(attr)
         if kind == INTS:
             return f"to_attr({argument(self, node, AXES)})"

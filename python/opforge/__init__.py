@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from opforge import _blas  # noqa: F401
 
 # isort: split
-from opforge import _compiler, _cublas, _inspection, _methods, ops
+from opforge import _compiler, _cuda_libraries, _inspection, _methods, ops
 from opforge._arrays import asarray
-from opforge._compiler import CompilerError
 from opforge._core import (
     AxisError,
+    CompilerError,
     Device,
     DeviceError,
     DType,
@@ -143,4 +143,4 @@ else:
     __all__ += [name for name in ops.__all__ if name not in __all__]
 
 _methods.add_to(Tensor)
-_cublas.prefer_pips_copy()
+_cuda_libraries.prefer_pips_copies()

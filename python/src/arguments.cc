@@ -160,6 +160,10 @@ nb::object wrap_output(const TensorSpec& spec, std::vector<Tensor>& tensors) {
 
 }  // namespace
 
+Attr read_attr(const Op& op, const AttrSpec& spec, PyObject* value) {
+  return Reader(op, spec.name).attr(spec.type, value);
+}
+
 bool Arguments::try_add_other(PyObject* value) {
   if (const std::optional<Scalar> number = Reader(op_, "an operand").plain_number(value)) {
     operands_.add(*number);
@@ -188,9 +192,9 @@ void Arguments::add_input(const TensorSpec& spec, PyObject* value) {
 }
 
 void Arguments::add_attr(const AttrSpec& spec, PyObject* value) {
-  if (value == nullptr) return attrs_.push_back(spec.default_value());
+  if (value == nullptr) return attrs_.push_back(spec.default_value(spec));
   if (value == Py_None && spec.optional) return attrs_.push_back(Attr());
-  attrs_.push_back(Reader(op_, spec.name).attr(spec.type, value));
+  attrs_.push_back(read_attr(op_, spec, value));
   if (spec.type == AttrType::kDevice) operands_.set_device(std::get<Device>(attrs_.back()));
 }
 

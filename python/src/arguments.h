@@ -9,6 +9,9 @@
 
 namespace opforge::python {
 
+// A word points into the object.
+Attr read_attr(const Op& op, const AttrSpec& spec, PyObject* value);
+
 class Arguments {
  public:
   explicit Arguments(const Op& op) : op_(op), operands_(op) {}

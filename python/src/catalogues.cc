@@ -1,39 +1,20 @@
 #include "catalogues.h"
 
-#include <dlfcn.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "opforge/ops.h"
+#include "outlines.h"
 #include "parts.h"
 
 namespace opforge::python {
 namespace {
 
-constexpr const char* kAttrTypeNames[] = {"bool",  "int",   "float", "scalar", "ints",
-                                          "pairs", "dtype", "word",  "device"};
-
 std::vector<const DTypeInfo*>& dtypes() {
   static auto* all = new std::vector(catalogue.dtypes.begin(), catalogue.dtypes.end());
   return *all;
-}
-
-// It is never unloaded: tensors and traces point at its dtypes and ops.
-const Catalogue* load_plugin(const nb::bytes& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw nb::import_error(dlerror());
-  const auto entry = reinterpret_cast<const Catalogue* (*)()>(dlsym(library, "opforge_catalogue"));
-  if (entry == nullptr || std::string_view(entry()->abi) != catalogue.abi) {
-    throw nb::import_error(
-        text(path.c_str(), " was not compiled for this build of opforge").c_str());
-  }
-  for (const DTypeInfo* dtype : entry()->dtypes) {
-    if (std::count(dtypes().begin(), dtypes().end(), dtype) == 0)
-      dtypes().insert(dtypes().begin() + std::ssize(catalogue.dtypes), dtype);
-  }
-  return entry();
 }
 
 // Its dtypes and ops by name.
@@ -58,7 +39,7 @@ nb::object wrap_scalar(Scalar number) {
 }
 
 nb::object default_of(const AttrSpec& spec) {
-  const Attr attr = spec.default_value != nullptr ? spec.default_value() : Attr();
+  const Attr attr = spec.default_value != nullptr ? spec.default_value(spec) : Attr();
   if (const auto* number = std::get_if<Scalar>(&attr)) return wrap_scalar(*number);
   if (const auto* dtype = std::get_if<DType>(&attr)) return wrap(*dtype);
   if (const auto* word = std::get_if<std::string_view>(&attr)) return nb::cast(*word);
@@ -93,6 +74,12 @@ void bind_specs(nb::module_& module) {
       .def_prop_ro("default", default_of);
 }
 
+template <const Op* Op::*member>
+std::optional<Descriptor> related(const Descriptor& own) {
+  if (own.op.*member == nullptr) return std::nullopt;
+  return Descriptor{*(own.op.*member), own.catalogue};
+}
+
 void bind_descriptor(nb::module_& module) {
   using D = const Descriptor&;
   nb::class_<Descriptor>(module, "Descriptor")
@@ -105,15 +92,21 @@ void bind_descriptor(nb::module_& module) {
       .def_prop_ro("is_map", [](D d) { return d.op.family == Family::kMap; })
       .def_prop_ro("is_data_dependent", [](D d) { return d.op.data_dependent; })
       .def_prop_ro("is_gradient_undeclared", [](D d) { return d.op.gradient_undeclared; })
-      .def_prop_ro("backward", [](D d) {
-        return d.op.backward != nullptr ? std::optional(Descriptor{*d.op.backward, d.catalogue})
-                                        : std::nullopt;
-      });
+      .def_prop_ro("backward", related<&Op::backward>)
+      .def_prop_ro("saving", related<&Op::saving>)
+      .def_prop_ro("from_saved", related<&Op::from_saved>);
 }
 
 }  // namespace
 
 const std::vector<const DTypeInfo*>& known_dtypes() { return dtypes(); }
+
+void add_known_dtypes(std::span<const DTypeInfo* const> added) {
+  for (const DTypeInfo* dtype : added) {
+    if (std::count(dtypes().begin(), dtypes().end(), dtype) == 0)
+      dtypes().insert(dtypes().begin() + std::ssize(catalogue.dtypes), dtype);
+  }
+}
 
 void bind_catalogues(nb::module_& module) {
   bind_specs(module);
@@ -130,7 +123,6 @@ void bind_catalogues(nb::module_& module) {
       .def("contents", contents);
   module.attr("built_in_catalogue") = nb::cast(&catalogue, nb::rv_policy::reference);
   module.attr("built_in") = contents(catalogue, nb::str("opforge.ops"));
-  module.def("load_plugin", load_plugin, nb::rv_policy::reference);
 }
 
 }  // namespace opforge::python

@@ -1,4 +1,5 @@
 // C++ exceptions as Python's.
+#include "opforge/compile/cache.h"
 #include "opforge/device/memory.h"
 #include "opforge/dispatch/operands.h"
 #include "parts.h"
@@ -7,6 +8,7 @@ namespace opforge::python {
 namespace {
 
 PyObject* axis_error = nullptr;
+PyObject* compiler_error = nullptr;
 PyObject* device_error = nullptr;
 
 template <class Kind>
@@ -20,6 +22,8 @@ PyObject* python_class(const Error& error) {
   if (is_a<ValueError>(error)) return PyExc_ValueError;
   if (is_a<TypeError>(error)) return PyExc_TypeError;
   if (is_a<IndexError>(error)) return PyExc_IndexError;
+  if (is_a<CompilerError>(error)) return compiler_error;
+  if (is_a<compile::UnsafeCache>(error)) return PyExc_PermissionError;
   return is_a<MemoryError>(error) ? PyExc_MemoryError : device_error;
 }
 
@@ -36,6 +40,9 @@ void raise_current_exception() {
   } catch (const std::bad_alloc&) {
     release_cached_memory(Device::cpu());  // Or the next call would fail in the same way.
     PyErr_NoMemory();
+  } catch (const std::filesystem::filesystem_error& error) {
+    errno = error.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, error.path1().c_str());
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what());
   }
@@ -49,10 +56,16 @@ void bind_errors(nb::module_& module) {
   device_error = PyErr_NewExceptionWithDoc("opforge.DeviceError", "A GPU is missing or has failed.",
                                            PyExc_RuntimeError, nullptr);
   module.attr("DeviceError") = nb::handle(device_error);
+  compiler_error =
+      PyErr_NewExceptionWithDoc("opforge.CompilerError", "A compiler is missing, or has failed.",
+                                PyExc_RuntimeError, nullptr);
+  module.attr("CompilerError") = nb::handle(compiler_error);
   nb::register_exception_translator([](const std::exception_ptr& exception, void* /*payload*/) {
     try {
       std::rethrow_exception(exception);
     } catch (const Error&) {
+      raise_current_exception();
+    } catch (const std::filesystem::filesystem_error&) {
       raise_current_exception();
     } catch (const std::bad_alloc&) {
       raise_current_exception();

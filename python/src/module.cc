@@ -1,10 +1,10 @@
 #include <nanobind/stl/string.h>
 
+#include "opforge/device/cuda_libraries.h"
 #include "opforge/device/gpu.h"
 #include "opforge/device/isa.h"
 #include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
-#include "opforge/native/cuda/backend.h"
 #include "parts.h"
 
 namespace opforge::python {
@@ -27,8 +27,8 @@ void bind_gpus(nb::module_& module) {
   module.def("cuda_device_count", cuda_device_count, "How many GPUs this process can use.");
   module.def("gpu_name", [](int index) { return Gpu::get(index).name(); });
   module.def("compute_capability", [](int index) { return Gpu::get(index).compute_capability(); });
-  module.def("prefer_cublas_in", []([[maybe_unused]] const nb::bytes& folder) {
-    if constexpr (OPFORGE_WITH_CUDA) native::prefer_cublas_in(folder.c_str());
+  module.def("prefer_cuda_libraries_in", []([[maybe_unused]] const nb::bytes& folder) {
+    if constexpr (OPFORGE_WITH_CUDA) prefer_cuda_libraries_in(folder.c_str());
   });
 }
 
@@ -43,6 +43,7 @@ NB_MODULE(_core, module) {
   python::bind_dtypes_and_devices(module);
   python::bind_tensor(module);
   python::bind_catalogues(module);
+  python::bind_plugins(module);
   python::bind_untyped_calls(module);
   python::bind_matrix(module);
   python::bind_dlpack(module);

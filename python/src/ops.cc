@@ -3,6 +3,7 @@
 
 #include "arguments.h"
 #include "catalogues.h"
+#include "lists.h"
 
 namespace opforge::python {
 namespace {
@@ -89,6 +90,7 @@ class Function {
   }
 
   nb::object call(const Slots& slots) const {
+    if (op_.is_element_wise && has_list(op_, slots)) return call_on_lists(op_, slots);
     Arguments arguments(op_);
     PyObject* const* slot = slots.data();
     for (const TensorSpec& input : op_.inputs) arguments.add_input(input, *slot++);

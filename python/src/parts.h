@@ -13,6 +13,7 @@ void bind_dtypes_and_devices(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_sharing(nb::module_& module);
 void bind_catalogues(nb::module_& module);
+void bind_plugins(nb::module_& module);
 void bind_untyped_calls(nb::module_& module);
 void bind_matrix(nb::module_& module);
 void bind_dlpack(nb::module_& module);

@@ -7,10 +7,11 @@
 
 #include "opforge/autograd/composition.h"
 #include "opforge/autograd/expansion.h"
+#include "opforge/autograd/fused.h"
 #include "opforge/dispatch/bodies.h"
 #include "opforge/dispatch/move_plan.h"
-#include "opforge/dispatch/passes.h"
-#include "opforge/kernels/chain.h"
+#include "opforge/kernels/cpu/row_tile.h"
+#include "opforge/kernels/cuda/launcher.h"
 #include "opforge/kernels/math.h"
 #include "opforge/native/native.h"
 // IWYU pragma: end_exports

@@ -13,6 +13,7 @@
 #include "opforge/device/stream.h"
 #include "opforge/device/threads.h"
 #include "opforge/dispatch/call.h"
+#include "opforge/dispatch/lists.h"
 #include "opforge/dispatch/transfer.h"
 #include "opforge/graph/graph.h"
 // IWYU pragma: end_exports

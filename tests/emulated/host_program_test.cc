@@ -115,6 +115,13 @@ TEST_F(HostProgram, ItsCaptureMayHoldTheFirstUseOfThePoolAnIndexAndCublas) {
   EXPECT_IN_NEW_PROCESS(capture_first_uses);
 }
 
+TEST_F(HostProgram, ItsCaptureMayHoldTheCallThatCompilesAKernel) {
+  const Tensor x = from_values<int16_t>({-3, 4}, {2}, int16, kGpu);
+  const HostGraph graph(Stream(kGpu), [&] { square_into(x, x); });
+  graph.replay_twice();
+  EXPECT_EQ(values_of(x), (Values{81, 256}));
+}
+
 TEST_F(HostProgram, ItsCaptureGetsTheStepsOfAGraphAndTheValueOfACpuScalar) {
   const Tensor x = from_values<float>({1, 2}, {2}, float32, kGpu);
   const Tensor out = zeros_on_gpu(2);

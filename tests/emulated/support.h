@@ -30,9 +30,9 @@ inline emulator::Counts counts_of(FunctionRef<void()> work) {
   work();
   cudaDeviceSynchronize();
   const emulator::Counts after = emulator::emulator_counts();
-  return {after.launches - before.launches, after.graph_launches - before.graph_launches,
+  return {after.launches - before.launches,           after.graph_launches - before.graph_launches,
           after.library_calls - before.library_calls, after.bytes_loaded - before.bytes_loaded,
-          after.bytes_stored - before.bytes_stored};
+          after.bytes_stored - before.bytes_stored,   after.bytes_watched - before.bytes_watched};
 }
 
 // Runs `body` in a new process, where nothing has been used yet. Its expectations must hold.

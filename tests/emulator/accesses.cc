@@ -3,6 +3,8 @@
 #include <link.h>
 
 #include <algorithm>
+#include <map>
+#include <span>
 #include <vector>
 
 #include "address_space.h"
@@ -23,7 +25,10 @@ struct Segment {
   bool holds(uintptr_t address) const { return address - begin < size; }
 };
 
-auto* const segments = new std::vector<Segment>;
+auto* const segments = new std::map<uintptr_t, Segment>;  // By their ends.
+
+uintptr_t watched_start = 0;
+size_t watched_bytes = 0;
 
 int add_segment_holding(dl_phdr_info* module, size_t /*size*/, void* wanted) {
   for (const ElfW(Phdr) & header : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
@@ -32,8 +37,8 @@ int add_segment_holding(dl_phdr_info* module, size_t /*size*/, void* wanted) {
          {Segment{begin, header.p_filesz, false},
           Segment{begin + header.p_filesz, header.p_memsz - header.p_filesz, true}}) {
       if (header.p_type != PT_LOAD || !part.holds(reinterpret_cast<uintptr_t>(wanted))) continue;
-      segments->push_back(part);
-      segments->back().last_block.resize(part.is_shared ? part.size : 0);
+      Segment& added = (*segments)[part.begin + part.size] = part;
+      added.last_block.resize(part.is_shared ? part.size : 0);
       return 1;
     }
   }
@@ -41,11 +46,11 @@ int add_segment_holding(dl_phdr_info* module, size_t /*size*/, void* wanted) {
 }
 
 Segment* find_segment(const void* address) {
-  for (Segment& segment : *segments) {
-    if (segment.holds(reinterpret_cast<uintptr_t>(address))) return &segment;
-  }
-  const bool is_found = dl_iterate_phdr(add_segment_holding, const_cast<void*>(address)) != 0;
-  return is_found ? &segments->back() : nullptr;
+  const auto number = reinterpret_cast<uintptr_t>(address);
+  const auto found = segments->upper_bound(number);
+  if (found != segments->end() && found->second.holds(number)) return &found->second;
+  const bool is_new = dl_iterate_phdr(add_segment_holding, const_cast<void*>(address)) != 0;
+  return is_new ? &segments->upper_bound(number)->second : nullptr;
 }
 
 // Each block finds its shared memory poisoned.
@@ -91,9 +96,17 @@ inline void check(const void* address, size_t bytes, bool is_store) {
     refuse(cudaErrorIllegalAddress, is_store, bytes, "outside any allocation, or in a freed one");
   }
   (is_store ? counts.bytes_stored : counts.bytes_loaded) += static_cast<int64_t>(bytes);
+  if (!is_store && number - watched_start < watched_bytes)
+    counts.bytes_watched += static_cast<int64_t>(bytes);
 }
 
 }  // namespace
+
+void emulator_watch(const void* start, size_t bytes) {
+  watched_start = reinterpret_cast<uintptr_t>(start);
+  watched_bytes = bytes;
+}
+
 }  // namespace emulator
 
 using emulator::check;

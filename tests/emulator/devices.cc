@@ -1,5 +1,9 @@
 #include "devices.h"
 
+#include <cuda.h>
+
+#include <span>
+
 #include <cstring>
 #include <optional>
 #include <string_view>
@@ -132,5 +136,9 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
   *function = nullptr;
   if (wanted == "cuCtxGetCurrent") *function = reinterpret_cast<void*>(get_context);
   if (wanted == "cuCtxSetCurrent") *function = reinterpret_cast<void*>(set_context);
+  if (wanted == "cuLibraryLoadData") *function = reinterpret_cast<void*>(cuLibraryLoadData);
+  if (wanted == "cuLibraryGetKernel") *function = reinterpret_cast<void*>(cuLibraryGetKernel);
+  if (wanted == "cuLaunchKernel") *function = reinterpret_cast<void*>(cuLaunchKernel);
+  if (wanted == "cuGraphAddKernelNode") *function = reinterpret_cast<void*>(cuGraphAddKernelNode);
   return cudaSuccess;
 }

@@ -1,5 +1,6 @@
 // Launches of kernels and of graphs.
 #include <algorithm>
+#include <span>
 
 #include "blocks.h"
 #include "streams.h"
@@ -16,6 +17,10 @@ namespace {
 constexpr size_t kMostArgumentBytes = 32764;
 constexpr int kBuiltCapability = 80;
 
+std::span<const size_t> sizes_of(const cudaKernelNodeParams& kernel) {
+  return {kernel.func.sizes, kernel.func.count};
+}
+
 void require_within_limits(const cudaKernelNodeParams& kernel) {
   const dim3 grid = kernel.gridDim;
   const dim3 block = kernel.blockDim;
@@ -29,7 +34,7 @@ void require_within_limits(const cudaKernelNodeParams& kernel) {
   require(kernel.sharedMemBytes <= kMostSharedBytes, cudaErrorInvalidValue,
           "the launch asks for too much shared memory");
   size_t bytes = 0;
-  for (const size_t size : kernel.func.sizes) bytes += size;
+  for (const size_t size : sizes_of(kernel)) bytes += size;
   require(bytes <= kMostArgumentBytes, cudaErrorInvalidValue, "the arguments are too large");
   require(compute_capability(current_device()) >= kBuiltCapability, cudaErrorNoKernelImageForDevice,
           "no kernel image is available for the device");
@@ -39,7 +44,7 @@ void require_within_limits(const cudaKernelNodeParams& kernel) {
 Action action_of(const cudaKernelNodeParams& kernel) {
   require_within_limits(kernel);
   std::vector<std::vector<char>> copies;
-  for (const size_t size : kernel.func.sizes) {
+  for (const size_t size : sizes_of(kernel)) {
     const auto* bytes = static_cast<const char*>(kernel.kernelParams[copies.size()]);
     copies.emplace_back(bytes, bytes + size);
   }

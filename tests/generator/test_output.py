@@ -28,9 +28,10 @@ def test_editing_a_body_rewrites_only_that_ops_files(generator, built_in):
     edited = built_in.replace("y = x1 + x2", "y = x2 + x1 + 1").replace("ops:\n", "\n\nops:\n")
     generator.files(edited, "--built-in")
     changed = {name for name, inode in written(generator).items() if before[name] != inode}
-    assert "functors/add.h" in changed
-    others = sorted(changed - {"functors/add.h", "ops.md"})
-    assert all("op_add" in (generator.output / name).read_text() for name in others), others
+    users = ("add", "cross_entropy", "group_norm")  # The compositions have its kernel in theirs.
+    assert {name for name in changed if "functors" in name} == {f"functors/{op}.h" for op in users}
+    texts = ((generator.output / name).read_text() for name in changed - {"ops.md"})
+    assert all(any(f"op_{op}" in text for op in users) for text in texts), changed
 
 
 def test_selected_dtypes_get_kernels_and_no_table_is_empty(generator, built_in):

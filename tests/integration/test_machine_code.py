@@ -11,6 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86-64 code")
 
+PATHS = "runtime/opforge/kernels/cuda/launcher.h"
+
 
 def objects(build_dir, target, isa):
     """Those that the library links now: the folder may also hold older ones."""
@@ -80,6 +82,17 @@ def test_the_loops_of_the_built_in_ops_are_vectorised(build_dir, command, isa, r
     assert [name for name, loops in wanted.items() if not is_vectorised(loops, register)] == []
 
 
+@pytest.mark.parametrize("isa", ["avx2", "avx512"])
+def test_the_row_programs_of_the_built_in_ops_are_vectorised(build_dir, command, isa):
+    """The work for each row is scalar, so this looks at the innermost loops: those of lanes."""
+    code = command("objdump", "-d", "-C", "--no-show-raw-insn", *objects(build_dir, "opforge", isa))
+    functions = re.findall(r"^[0-9a-f]+ <(.*)>:\n((?:.+\n)+)", code.stdout, re.MULTILINE)
+    programs = {n: body for n, body in functions if re.search(r"run_row<.*\d(_float32)+>", n)}
+    assert len(programs) > 30
+    scalar = re.compile(r"\bv(add|sub|mul|fmadd\d+)ss .*\(%\w+,%\w+")
+    assert [name for name, body in programs.items() if scalar.search(within_loops(body))] == []
+
+
 def test_the_environment_caps_the_instruction_set(build_dir, command):
     def rows(cap):
         only = "--gtest_filter=isnan/Matrix.Row/float32_*_fresh"
@@ -94,16 +107,20 @@ def test_the_environment_caps_the_instruction_set(build_dir, command):
 
 
 @pytest.mark.toolkit
-def test_cuda_packs_move_sixteen_bytes_at_a_time(root, build_dir, command, tmp_path):
+@pytest.mark.parametrize(("op", "path"), [("add", "kMap"), ("layer_norm", "kRowProgram")])
+def test_cuda_packs_move_sixteen_bytes_at_a_time(root, build_dir, command, tmp_path, op, path):
     cache = (build_dir / "CMakeCache.txt").read_text()
     nvcc = re.search(r"^CMAKE_CUDA_COMPILER:\w+=(/.*)$", cache, re.MULTILINE)
     if nvcc is None:
         pytest.skip("this build has no CUDA")
-    source = root / "generated/opforge/cuda/op_add.cu"
-    ptx = tmp_path / "add.ptx"
+    sources = (root / "generated/opforge/cuda").glob("*.cu")
+    (source,) = (path for path in sources if f"/{op}.h" in path.read_text())
+    ptx = tmp_path / "kernels.ptx"
     result = command(nvcc[1], "-std=c++20", f"-I{root / 'runtime'}", "-ptx", source, "-o", ptx)
     assert result.returncode == 0, result.stdout
-    kernels = re.findall(r"\.entry \S*PackedMap.*?\n}\n", ptx.read_text(), re.DOTALL)
+    paths = re.findall(r"\bk[A-Z]\w+", (root / PATHS).read_text().split("enum class Path")[1])
+    entry = rf"\.entry \S*4PathE{paths.index(path)}E\S*op_{op}\d.*?\n}}\n"
+    kernels = re.findall(entry, ptx.read_text(), re.DOTALL)
     assert len(kernels) >= 3
     for kernel in kernels:
         assert re.search(r"ld\.global\S*\.v4\.[bfu]32", kernel)

@@ -39,7 +39,7 @@ FAULTS = {
         "CudaKernels.AnIndexOutOfRangeIsNotedAndDisarmed",
     ),
     "alignment check": (
-        "kernels/cuda/map_threads.h",
+        "kernels/cuda/operand.h",
         "kernels/cuda/plain_map.cu",
         (" && aligned(row, sizeof(T) * V))", ")"),
         "CudaKernels.ACopyOfMisalignedElementsMovesNoMisalignedPack",

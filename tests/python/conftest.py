@@ -1,3 +1,4 @@
+import ctypes
 import subprocess
 import sys
 
@@ -29,15 +30,10 @@ def python():
 
 
 @pytest.fixture(scope="session")
-def language(root, build_dir, tmp_path_factory):
-    """language.yaml as a plugin, from the library that the build has compiled already."""
+def language(root):
     import opforge as of
 
-    folder = tmp_path_factory.mktemp("language")
-    (folder / "plugin.so").symlink_to(build_dir / "tests/liblanguage.so")
-    rules = root / "generated/language/shape_rules.py"
-    (folder / "shape_rules.py").symlink_to(rules)
-    return of.Plugin(root / "tests/catalogues/language.yaml", folder)
+    return of.load(root / "tests/catalogues/language.yaml", quiet=True)
 
 
 @pytest.fixture(scope="session")
@@ -53,3 +49,43 @@ def fused(fused_folder):
     import opforge as of
 
     return of.load(fused_folder / "fused.yaml")
+
+
+@pytest.fixture(scope="session")
+def row_ops(root):
+    import opforge as of
+
+    return of.load(root / "tests/catalogues/rows.yaml", quiet=True)
+
+
+class Counts(ctypes.Structure):
+    _fields_ = [
+        (name, ctypes.c_int64)
+        for name in ("launches", "graphs", "calls", "loaded", "stored", "watched")
+    ]
+
+
+@pytest.fixture
+def counts_of(emulator):
+    """
+    Runs a function, and gives the launches that it made and the bytes that they moved. `watched`
+    counts those that were loaded from one tensor.
+    """
+    import opforge as of
+
+    emulator.emulator_counts.restype = Counts
+
+    def count(function, watched=None):
+        of.synchronize()
+        if watched is not None:
+            size = watched.size * of.finfo(watched).bits // 8
+            emulator.emulator_watch(*map(ctypes.c_size_t, (of._core.lend_address(watched), size)))
+        before = emulator.emulator_counts()
+        function()
+        of.synchronize()
+        after = emulator.emulator_counts()
+        return Counts(
+            *(getattr(after, name) - getattr(before, name) for name, _ in Counts._fields_)
+        )
+
+    return count

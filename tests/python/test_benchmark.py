@@ -21,6 +21,7 @@ WITHOUT_A_PEER = {
     "counted_log_softmax",
     "gap_between",
     "gated",
+    "scale_for_squares",
     "linear_scan",
     "reversed_linear_scan",
     "coordinates",

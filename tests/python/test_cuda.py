@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import opforge as of
 import pytest
-from opforge import _compiler, _core
+from opforge import _core
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -180,30 +180,32 @@ def test_exported_memory_lives_until_the_consumers_work_on_it_has_run(is_per_thr
         assert result.tolist() == [1, 1]
 
 
-def test_a_loaded_catalogue_is_compiled_for_the_gpus_present(emulator, fused, monkeypatch):
+def test_a_loaded_catalogue_runs_on_each_gpu_unless_it_is_for_the_cpu(emulator, fused):
     x = np.array([[3, 4]], np.float32)
     for device in ("cuda:0", "cuda:1"):
         y = fused.unit_norm(of.asarray(x, device=device))
         assert y.tolist() == [pytest.approx([0.6, 0.8])]
-    commands = []
-    monkeypatch.setattr(
-        _compiler.Toolchain,
-        "build",
-        lambda self, folder, _: commands.extend(self._compilations(folder)) or 1 / 0,
-    )
-    emulator.emulator_set_compute_capability(1, 120)  # Newer than the toolkit.
+    with pytest.raises(of.DeviceError, match="unit_norm: it was loaded without CUDA"):
+        of.load(fused.__file__, cuda=False).unit_norm(on_gpu(x))
+
+
+def test_a_kernel_is_compiled_for_the_gpu_that_runs_it(emulator):
+    x = of.asarray([3], dtype=of.uint16, device="cuda:1")
     try:
-        with pytest.raises(ZeroDivisionError):
-            of.load(fused.__file__)
+        emulator.emulator_set_compute_capability(1, 120)  # Newer than NVRTC, so it gets PTX.
+        assert of.square(x).tolist() == [9]
+        emulator.emulator_set_compute_capability(1, 61)
+        with pytest.raises(of.CompilerError, match=r"bitwise_invert: .*compute capability 6\.1"):
+            of.bitwise_invert(x)
     finally:
         emulator.emulator_set_compute_capability(1, 90)
-    assert [word for word in commands[0] if "code=" in word] == [
-        "--generate-code=arch=compute_80,code=[sm_80]",
-        "--generate-code=arch=compute_90,code=[compute_90]",
-    ]
-    assert f"-ccbin={_compiler.find_cxx().command[0]}" in commands[0]
-    with pytest.raises(of.CompilerError, match=r"compute capability 6\.1.*CUDA_HOME"):
-        _compiler.architectures_for([61, 80], _compiler.find_nvcc())
+
+
+def test_a_kernel_is_compiled_in_memory_if_the_cache_cannot_be_written(python, tmp_path):
+    (tmp_path / "file").touch()
+    program = "import opforge as of; print((-of.asarray(3, dtype=of.int16, device='cuda')).item())"
+    environment = os.environ | {"OPFORGE_CACHE_DIR": str(tmp_path / "file/cache")}
+    assert python("-c", program, env=environment).stdout == "-3\n"
 
 
 CUBLAS_IN_USE = """
@@ -216,10 +218,10 @@ print(*{line.split()[-1] for line in open("/proc/self/maps") if "libcublas" in l
 """
 
 
-@pytest.mark.parametrize("layout", ["cu0/lib", "cublas/lib"])
+@pytest.mark.parametrize("layout", ["cu99/lib", "cublas/lib"])
 @pytest.mark.usefixtures("emulator")
 def test_cublas_is_pips_copy_unless_one_is_loaded_already(build_dir, python, tmp_path, layout):
-    toolkits = build_dir / "tests/emulator/libcublas.so.0"
+    toolkits = build_dir / "tests/emulator/libcublas.so.99"
     (tmp_path / "nvidia" / layout).mkdir(parents=True)
     pips = shutil.copy(toolkits, tmp_path / "nvidia" / layout)
     path = {"PYTHONPATH": f"{os.environ['PYTHONPATH']}:{tmp_path}"}

@@ -346,24 +346,20 @@ def test_borrowed_memory_lives_in_a_graph_and_a_pullback_until_any_thread_drops_
     assert alive() is None
 
 
-def test_a_full_disk_leaves_nothing_in_the_plugin_cache(run, tmp_path, monkeypatch):
-    """A cap on the size of files stops first the generator, and then the compiler."""
+def test_a_full_disk_leaves_nothing_in_the_plugin_cache(run, root, tmp_path, monkeypatch):
+    """A cap on the size of files stops first the source, and then the compiler."""
     monkeypatch.setenv("OPFORGE_CACHE_DIR", str(tmp_path / "cache"))
-    path = tmp_path / "small.yaml"
-    path.write_text("version: 1\ndtypes: {f8: {kind: float, bits: 8, exponent: 2, mantissa: 5}}")
+    path = root / "examples/tutorial/my_ops.yaml"
     program = """
 from pathlib import Path
 sys.dont_write_bytecode = True
-load = lambda: of.load(sys.argv[1], cuda=False, quiet=True)
-left = lambda: [p.name for p in Path(sys.argv[2]).glob("plugins/*") if p.suffix != ".lock"]
+call = lambda: of.load(sys.argv[1], quiet=True).sloped_relu(of.asarray(-2.0), 0.5).item()
+left = lambda: [p.name for p in Path(sys.argv[2]).glob("plugins/*")]
 cap(resource.RLIMIT_FSIZE, 100)
-print(failure(OSError, load).errno, left())
-cap(resource.RLIMIT_FSIZE, 8000)
-print("File size limit" in str(failure(of.CompilerError, load)), left())
+print(failure(OSError, call).errno, left())
+cap(resource.RLIMIT_FSIZE, 15000)
+print("File size limit" in str(failure(of.CompilerError, call)), left())
 cap(resource.RLIMIT_FSIZE, resource.getrlimit(resource.RLIMIT_FSIZE)[1])
-print(load().f8)
-cap(resource.RLIMIT_FSIZE, 0)
-of._plugins._loaded.clear()
-print(load().f8)  # What is in the cache needs no room.
+print(call())
 """
-    assert run(program, path, tmp_path / "cache") == [f"{errno.EFBIG} []", "True []", "f8", "f8"]
+    assert run(program, path, tmp_path / "cache") == [f"{errno.EFBIG} []", "True []", "-1.0"]

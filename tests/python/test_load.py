@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -25,8 +27,14 @@ ops:
     kernel: y = x * 2
     reference: open("ran", "w")
 """
-ONLY_A_DTYPE = "version: 1\ndtypes: {f8: {kind: float, bits: 8, exponent: 2, mantissa: 5}}"
-LOAD = "import sys, opforge; print(opforge.load(sys.argv[1]).f8)"
+TWO_OPS = """\
+version: 1
+ops:
+  twice: {inputs: {x: T}, outputs: {y: T}, types: {T: floats}, shape: x.shape,
+          kernel: y = x * 2, grad: auto}
+  other: {inputs: {x: float64}, outputs: {y: float64}, shape: x.shape, kernel: y = x + 1}
+"""
+CALL = "import sys, opforge as of; print(of.load(sys.argv[1]).twice(of.asarray(4.0)).item())"
 
 
 @pytest.fixture(scope="module")
@@ -38,18 +46,24 @@ def scaled(tmp_path_factory):
 
 @pytest.fixture
 def small(tmp_path, monkeypatch):
-    """A file that compiles fast, with a cache of its own."""
+    """A new file, with a cache of its own."""
     monkeypatch.setenv("OPFORGE_CACHE_DIR", str(tmp_path / "cache"))
     path = tmp_path / "small.yaml"
-    path.write_text(f"# {tmp_path.name}\n{ONLY_A_DTYPE}")
+    path.write_text(f"# {tmp_path.name}\n{TWO_OPS}")
     return path
 
 
-def libraries(catalogue):
-    return list(catalogue.parent.glob("cache/plugins/*/plugin.so"))
+def entries(catalogue):
+    return sorted(catalogue.parent.glob("cache/plugins/*.entry"), key=os.path.getmtime)
 
 
-def test_the_example(python, fused, fused_folder, fused_output):
+def compiled(capfd):
+    """What was compiled since the last look."""
+    return capfd.readouterr().err.replace("opforge: compiling ", "").splitlines()
+
+
+def test_the_example(python, fused_folder, fused_output):
+    assert python(fused_folder / "from_python.py").stdout == fused_output
     result = python(fused_folder / "from_python.py")
     assert (result.stdout, result.stderr) == (fused_output, "")  # It was in the cache.
 
@@ -94,14 +108,12 @@ def test_text_stays_text_and_the_reference_is_not_run(scaled):
     assert not os.path.exists("ran")
 
 
-def test_an_edited_file_loads_again_and_the_old_ops_stay(scaled, capsys):
+def test_an_edited_file_loads_again_and_the_old_ops_stay(scaled):
     path, x = scaled.__file__, of.asarray([1.0], dtype=of.float32)
     assert of.load(path) is scaled
-    assert capsys.readouterr().err == ""
     with open(path, "w", encoding="utf-8") as file:
         file.write(SCALED.replace("x * 2", "x * 5").replace("2, mantissa: 5", "3, mantissa: 4"))
     edited = of.load(path)
-    assert "compiling 2 ops.yaml" in capsys.readouterr().err
     assert (edited.scaled(x).item(), scaled.scaled(x).item()) == (5, 2)
     assert (edited.scaled(x).dtype, scaled.scaled(x).dtype) == (edited.tiny, scaled.tiny)
 
@@ -120,32 +132,102 @@ def test_a_missing_compiler_says_what_to_install(small, monkeypatch):
         of.load(small, cuda=False)
 
 
-def test_another_compiler_compiles_again(small, monkeypatch):
-    first = of.load(small, cuda=False)
+def test_only_what_is_called_is_compiled(small, capfd):
+    ops, x = of.load(small), of.asarray(4.0)
+    assert (ops.twice.__name__, compiled(capfd)) == ("twice", [])
+    assert (ops.twice(x).item(), compiled(capfd)) == (8, ["small.twice", "a kernel of small.twice"])
+    assert (ops.twice(x).item(), compiled(capfd)) == (8, [])
+    assert ops.twice(of.astype(x, of.float32)).item() == 8
+    assert compiled(capfd) == ["a kernel of small.twice"]
+    assert of.load(small, quiet=True).other(x).item() == 5
+    assert compiled(capfd) == []
+
+
+def test_an_edit_compiles_only_what_it_changed(small, capfd):
+    def square_slope(ops):
+        return of.grad(of.grad(lambda x: ops.twice(x) ** 2))(of.asarray(4.0)).item()
+
+    first, x = of.load(small), of.asarray(4.0)
+    assert (first.twice(x).item(), square_slope(first)) == (8, 8)
+    compiled(capfd)
+    small.write_text(TWO_OPS.replace("x + 1", "x + 2"))
+    assert (of.load(small).twice(x).item(), compiled(capfd)) == (8, [])
+    small.write_text(TWO_OPS.replace("x * 2", "x * 3"))
+    assert (of.load(small).twice(x).item(), compiled(capfd)) == (12, ["a kernel of small.twice"])
+    assert (square_slope(of.load(small)), square_slope(first)) == (18, 8)
+
+
+def test_a_module_outlives_its_file_and_the_cache(small):
+    ops = of.load(small)
+    small.unlink()
+    shutil.rmtree(small.parent / "cache")
+    assert ops.twice(of.asarray(4.0)).item() == 8
+
+
+def test_ahead_leaves_nothing_to_compile(small, device, capfd):
+    ops = of.load(small, ahead=True)
+    assert len(compiled(capfd)) > 4
+    before = len(entries(small))
+    for dtype in (of.float32, of.bfloat16):
+        x = of.asarray([4.0], dtype=dtype, device=device)
+        assert of.vjp(ops.twice, x)[1](x)[0].item() == 8
+    assert (len(entries(small)), compiled(capfd)) == (before, [])
+
+
+def test_another_compiler_compiles_again(small, monkeypatch, capfd):
+    of.load(small).other(of.asarray(4.0))
+    first = compiled(capfd)
     monkeypatch.setenv("CXX", "c++ -DANOTHER")
-    assert of.load(small, cuda=False) is not first
-    assert len(libraries(small)) == 2
+    assert of.load(small).other(of.asarray(4.0)).item() == 5
+    assert compiled(capfd) == first != []
+
+
+def test_a_compiler_that_fails_is_an_error_of_the_call(small, monkeypatch):
+    monkeypatch.setenv("CXX", "c++ -include missing.h")
+    with pytest.raises(of.CompilerError, match=r"(?s)c\+\+ failed.*missing\.h"):
+        of.load(small).twice(of.asarray(4.0))
 
 
 def test_of_two_processes_one_compiles(small):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    both = [subprocess.Popen([sys.executable, "-c", LOAD, small], **pipes) for _ in range(2)]
+    both = [subprocess.Popen([sys.executable, "-c", CALL, small], **pipes) for _ in range(2)]
     outputs, errors = zip(*(process.communicate() for process in both), strict=True)
-    assert outputs == ("f8\n", "f8\n")
-    assert "".join(errors).count("compiling") == 1
+    assert outputs == ("8.0\n", "8.0\n")
+    assert "".join(errors).count("compiling") == 2
 
 
-def test_a_truncated_library_is_compiled_again(small, python):
-    python("-c", LOAD, small)
-    os.truncate(libraries(small)[0], 5000)
-    assert python("-c", LOAD, small).stdout == "f8\n"
+def test_of_several_threads_one_compiles(small, capfd):
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(of.load(small).twice, map(of.asarray, [1.0, 2.0, 3.0, 4.0]))
+        assert [y.item() for y in results] == [2, 4, 6, 8]
+    assert len(compiled(capfd)) == 2
+
+
+def test_a_truncated_entry_is_made_again(small, python):
+    python("-c", CALL, small)
+    for entry in entries(small):
+        os.truncate(entry, entry.stat().st_size - 1000)
+    assert python("-c", CALL, small).stdout == "8.0\n"
 
 
 def test_a_kill_while_compiling_does_no_harm(small, python):
-    with subprocess.Popen([sys.executable, "-c", LOAD, small], stderr=subprocess.PIPE) as process:
+    with subprocess.Popen([sys.executable, "-c", CALL, small], stderr=subprocess.PIPE) as process:
         assert process.stderr.read(18) == b"opforge: compiling"
         process.kill()
-    assert python("-c", LOAD, small).stdout == "f8\n"
+    assert python("-c", CALL, small).stdout == "8.0\n"
+
+
+def test_the_entries_that_were_used_longest_ago_are_pruned(small, monkeypatch):
+    def get(key):
+        return of._core.cached(key, lambda: made.append(key) or bytes(300_000))
+
+    made = []
+    monkeypatch.setenv("OPFORGE_CACHE_MIB", "1")
+    for key in (b"a", b"b", b"c", b"a", b"d", b"a", b"b"):
+        get(key)
+        time.sleep(0.02)  # For the files' times.
+    assert made == [b"a", b"b", b"c", b"d", b"b"]
+    assert sum(entry.stat().st_size for entry in entries(small)) <= 2**20
 
 
 def test_a_cache_that_others_can_write_to_is_refused(small):
@@ -155,21 +237,12 @@ def test_a_cache_that_others_can_write_to_is_refused(small):
         of.load(small)
 
 
-def test_a_library_of_another_abi_is_refused(small, root):
-    from codegen.generate import abi_hash
-
-    of.load(small)
-    other = shutil.copytree(libraries(small)[0].parent, small.parent / "other")
-    content = (other / "plugin.so").read_bytes()
-    (other / "plugin.so").write_bytes(content.replace(abi_hash().encode(), b"0" * 16))
-    with pytest.raises(ImportError, match="not compiled for this build"):
-        of.Plugin(small, other)
-
-
 @pytest.mark.toolkit
 @pytest.mark.skipif(not of._compiler.has_cuda(), reason="built without CUDA")
-@pytest.mark.skipif(bool(of._compiler.BUILD["nvcc_stand_in"]), reason="the emulator has no nvcc")
-def test_cuda_kernels_compile_and_link_without_a_gpu(root, small):
-    path = shutil.copy(root / "examples/tutorial/my_ops.yaml", small)
-    assert of.load(path, cuda=True).sloped_relu(of.asarray(-2.0), 0.5).item() == -1
-    assert b".nv_fatbin" in libraries(small)[0].read_bytes()
+@pytest.mark.skipif(of.cuda_device_count() > 0, reason="other tests run the kernels")
+def test_nvrtc_compiles_maps_and_rows_without_a_gpu(root, small):
+    path = shutil.copy(root / "tests/catalogues/rows.yaml", small)
+    of.load(path, cuda=True, ahead=True, quiet=True)
+    images = [entry.read_bytes() for entry in entries(small)]
+    for header in (b"map.cuh", b"row.cuh"):
+        assert any(header in image and b".nv.info" in image for image in images)

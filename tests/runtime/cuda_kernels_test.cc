@@ -59,7 +59,7 @@ TEST_F(CudaKernels, ACopyOfMisalignedElementsMovesNoMisalignedPack) {
   EXPECT_TRUE(values_of(clone(x, kGpu)) == values_of(x));
 }
 
-TEST_F(CudaKernels, TheGeneralMapTakesAnyDTypesAndStrides) {
+TEST_F(CudaKernels, AMapTakesAnyDTypesAndStrides) {
   expect_as_on_cpu("int8 into bfloat16", [](Device device) {
     const Tensor x = numbers(device, {40, 70}, int8);
     Tensor out = views::slice(numbers(device, {40, 70}, bfloat16), 1, 0, 70, 2);
@@ -190,7 +190,7 @@ TEST_F(CudaKernels, TheGeneralReductionTakesRowsAndColumns) {
   }
 }
 
-TEST_F(CudaKernels, TheGeneralReductionReadsPositions) {
+TEST_F(CudaKernels, ARowProgramReadsPositions) {
   const Tensor x = from_values(Values{1, 7, 3, 4, 5, 6}, {2, 3}, float16, kGpu);
   EXPECT_EQ(values_of(argmax(x, 1)), (Values{1, 2}));
 }
@@ -199,7 +199,7 @@ TEST_F(CudaKernels, TheGeneralReductionReadsPositions) {
 void expect_valid_geometry(Path path, int64_t outer, int64_t length, int64_t inner) {
   SCOPED_TRACE(text("path ", static_cast<int>(path), " of ", Ints{outer, length, inner}));
   const ReduceGeometry g = reduce_geometry(path, outer, length, inner, 2);
-  const int64_t outputs_per_tile = kReduceThreads / g.lanes * (path == Path::kColumns ? 8 : 1);
+  const int64_t outputs_per_tile = kReduceThreads / g.lanes * (path == Path::kDenseColumns ? 8 : 1);
   EXPECT_TRUE(g.lanes <= kReduceThreads && (g.lanes & (g.lanes - 1)) == 0);
   EXPECT_GE(g.tiles * outputs_per_tile, outer * inner);
   EXPECT_TRUE(g.piece * g.pieces >= length && g.piece * (g.pieces - 1) < length);
@@ -212,12 +212,12 @@ TEST(CudaReduce, GridsCoverTheElementsWithinCudasLimits) {
   for (const int64_t outer : {1, 3, 70000}) {
     for (const int64_t length :
          {int64_t{1}, int64_t{5}, int64_t{4099}, (int64_t{1} << 34) / outer}) {
-      expect_valid_geometry(Path::kRows, outer, length, 1);
+      expect_valid_geometry(Path::kDenseRows, outer, length, 1);
       for (const int64_t inner : {1, 3, 5000}) {
-        expect_valid_geometry(Path::kGeneral, outer, length, inner);
+        expect_valid_geometry(Path::kStrided, outer, length, inner);
       }
       for (const int64_t inner : {8, 4104}) {
-        expect_valid_geometry(Path::kColumns, outer, length, inner);
+        expect_valid_geometry(Path::kDenseColumns, outer, length, inner);
       }
     }
   }

@@ -16,9 +16,9 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 import opforge
-from opforge import _core, _plugin_cache
-from opforge.torch import _batches, _derivatives, _tensors
-from opforge.torch._autograd import AutogradKernel, Derivative
+from opforge import _compiler, _core
+from opforge.torch import _batches, _derivatives, _saving, _tensors
+from opforge.torch._autograd import AutogradKernel, Derivative, Saving
 from opforge.torch._kernels import BackwardKernel, Kernel
 from opforge.torch._signature import Signature
 
@@ -43,7 +43,7 @@ def register(catalogue: ModuleType | str | os.PathLike[str] = opforge) -> Module
     with _lock:
         if plugin not in _registered:
             source = plugin._catalogue if plugin else _core.built_in_catalogue
-            version = plugin._key if plugin else _plugin_cache.own_hash()
+            version = plugin._key if plugin else _compiler.own_hash()
             _tag_compile_caches(version)
             _registered[plugin] = _define_all(source, _rules_of(plugin), version)
         return _registered[plugin]
@@ -105,17 +105,24 @@ def _define_op(
 ) -> Callable[..., Any]:
     kernel = Kernel(op, catalogue, is_backward=False)
     derivative: Derivative | None = _derivatives.NoDerivative(kernel) if op.inputs else None
+    saving = None
     if op.backward is not None:
         backward = BackwardKernel(op.backward, catalogue)
         higher = _derivatives.HigherDerivatives(backward)
         backward_op = _define(library, backward, backward.fake_gradients, higher)
         derivative = _derivatives.FirstDerivative(kernel, backward_op)
+        if op.from_saved is not None:
+            shorter = BackwardKernel(op.from_saved, catalogue, f"{op.name}__from_saved")
+            shorter_op = _define(library, shorter, shorter.fake_gradients, None)
+            saving = _saving.SavingDerivative(kernel, backward_op, shorter_op, catalogue)
 
     def fake(*arguments: Any, **keywords: Any) -> Any:
         _tag_compile_caches(version)  # Each thread has its own tag, and this one is compiling.
         return kernel.fake(rule, *arguments, **keywords)
 
-    defined = _define(library, kernel, fake, None if kernel.signature.updated else derivative)
+    defined = _define(
+        library, kernel, fake, None if kernel.signature.updated else derivative, saving
+    )
     defined.__doc__ = op.doc
     if kernel.signature.list_names or kernel.signature.number_names:
         _prepare_attributes(defined, kernel.signature)
@@ -127,24 +134,25 @@ def _define(
     kernel: Kernel,
     fake: Callable[..., Any],
     derivative: Derivative | None,
+    saving: Saving | None = None,
 ) -> Callable[..., Any]:
     tags = [torch.Tag.pt2_compliant_tag]
     tags += [torch.Tag.dynamic_output_shape] * kernel.op.is_data_dependent
-    name = f"{library.ns}::{kernel.op.name}"
+    name = f"{library.ns}::{kernel.name}"
     try:
         torch.library.define(name, kernel.signature.schema, lib=library, tags=tags)
     except (RuntimeError, IndexError) as error:
         raise ValueError(f"register: PyTorch refuses a name in {name}: {error}") from None
     torch.library.register_kernel(name, None, kernel.run, lib=library)
     torch.library.register_fake(name, fake, lib=library)
-    defined: Callable[..., Any] = getattr(getattr(torch.ops, library.ns), kernel.op.name).default
+    defined: Callable[..., Any] = getattr(getattr(torch.ops, library.ns), kernel.name).default
     if derivative is not None:
-        run = torch.compiler.disable(AutogradKernel(kernel, defined, derivative).run)
-        library.impl(kernel.op.name, run, "Autograd", with_keyset=True)
+        run = torch.compiler.disable(AutogradKernel(kernel, defined, derivative, saving).run)
+        library.impl(kernel.name, run, "Autograd", with_keyset=True)
     if kernel.signature.updated:
-        library.impl(kernel.op.name, _through_negation(defined), "Negative")
+        library.impl(kernel.name, _through_negation(defined), "Negative")
     elif any(kernel.gives_lists) or any(spec.is_list for spec in kernel.op.inputs):
-        library.impl(kernel.op.name, _batches.over_older_batches(defined), "Batched")
+        library.impl(kernel.name, _batches.over_older_batches(defined), "Batched")
         torch.library.register_vmap(name, _batches.vmap_rule(defined), lib=library)
     return defined
 

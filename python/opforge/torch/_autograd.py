@@ -28,6 +28,12 @@ class Derivative(Protocol):
         """By the input's slot. The other two have a list for each output, and for each input."""
 
 
+class Saving(Derivative, Protocol):
+    """A derivative that runs the forward kernel itself, to keep what that has computed."""
+
+    def forward(self, ctx: Any, values: list[Any], tensors: list[Any]) -> Results: ...
+
+
 def flat(lists: Iterable[Iterable[Any]]) -> list[Any]:
     return list(itertools.chain.from_iterable(lists))
 
@@ -38,7 +44,10 @@ def grouped(items: Iterable[Any], counts: Iterable[int]) -> list[list[Any]]:
 
 
 class AutogradKernel:
-    def __init__(self, kernel: Kernel, overload: Any, derivative: Derivative) -> None:
+    def __init__(
+        self, kernel: Kernel, overload: Any, derivative: Derivative, saving: Saving | None
+    ) -> None:
+        self.saving = saving
         self.kernel = kernel
         self.overload = overload
         self.derivative = derivative
@@ -64,12 +73,20 @@ class AutogradKernel:
         if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
             raise NotImplementedError(f"{self.kernel.op.name}: it has no forward-mode derivative")
 
+    def is_plain(self, keys: Any) -> bool:
+        if (code := keys.raw_repr()) not in self._is_plain:
+            self._is_plain[code] = (keys & _BELOW_AUTOGRAD).highestPriorityTypeId() in _BACKENDS
+        return self._is_plain[code]
+
+    def saving_for(self, keys: Any) -> Saving | None:
+        """A mode must see the op itself, and a checkpoint must find the same tensors each time."""
+        has_hooks = torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+        return self.saving if self.is_plain(keys) and not has_hooks else None
+
     def compute(
         self, keys: Any, arguments: Any, keywords: Any, values: list[Any], tensors: list[Any]
     ) -> Results:
-        if (code := keys.raw_repr()) not in self._is_plain:
-            self._is_plain[code] = (keys & _BELOW_AUTOGRAD).highestPriorityTypeId() in _BACKENDS
-        if self._is_plain[code]:
+        if self.is_plain(keys):
             return self.kernel.compute(values, tensors)
         with torch._C._AutoDispatchBelowAutograd():
             returned = self.overload.redispatch(keys & _BELOW_AUTOGRAD, *arguments, **keywords)
@@ -80,13 +97,18 @@ class _Recorded(torch.autograd.Function):
     """Autograd follows only bare tensors, so lists are taken apart. `counts` gets their lengths."""
 
     @staticmethod
-    def forward(ctx: Any, context: tuple[AutogradKernel, Any, list[int]], *_: torch.Tensor) -> Any:
+    def forward(
+        ctx: Any, context: tuple[AutogradKernel, Any, list[int]], *_inputs: torch.Tensor
+    ) -> Any:
         owner, call, counts = context
-        outputs, values = owner.compute(*call), call[3]
+        keys, _, _, values, tensors = call
+        saving = owner.saving and owner.saving_for(keys)
+        outputs = saving.forward(ctx, values, tensors) if saving else owner.compute(*call)
+        derivative = saving or owner.derivative
         counts += map(len, outputs)
         inputs = list(map(as_list, values[: owner.kernel.input_count]))
-        ctx.call = owner.derivative, list(map(len, inputs)), counts
-        owner.derivative.setup(ctx, inputs, values[len(inputs) :], outputs)
+        ctx.call = derivative, list(map(len, inputs)), counts
+        derivative.setup(ctx, inputs, values[len(inputs) :], outputs)
         return tuple(outputs[0] if len(outputs) == 1 else flat(outputs))
 
     @staticmethod

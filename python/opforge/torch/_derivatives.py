@@ -15,7 +15,7 @@ Tensors = Sequence[torch.Tensor]
 Gradients = Mapping[int, Sequence[Any]]
 
 
-def _as_arguments(lists: Sequence[list[Any]], takes_lists: Sequence[bool]) -> list[Any]:
+def as_arguments(lists: Sequence[list[Any]], takes_lists: Sequence[bool]) -> list[Any]:
     pairs = zip(lists, takes_lists, strict=True)
     return [items if is_list else next(iter(items), None) for items, is_list in pairs]
 
@@ -51,6 +51,7 @@ class FirstDerivative:
         kept = [*inputs, *map(outputs.__getitem__, self.kept_outputs)]
         for slot in self.unread:  # So that an input of which only the shape is read can be freed.
             kept[slot] = [x.new_empty_strided(x.shape, [0] * x.ndim) for x in kept[slot]]
+        kept += self.more_to_keep(ctx, outputs)
         ctx.save_for_backward(*flat(kept))
         ctx.rest = list(map(len, kept)), attrs, [(y.shape, y.device) for y in flat(outputs)]
         ctx.set_materialize_grads(False)
@@ -62,9 +63,15 @@ class FirstDerivative:
         saved, (kept_counts, attrs, outputs) = ctx.saved_tensors, ctx.rest
         pairs = zip(flat(arriving), outputs, strict=True)
         filled = (_or_zeros(gradient, *output) for gradient, output in pairs)
-        inputs = grouped(saved, kept_counts) + grouped(filled, map(len, arriving))
-        found = iter(self.backward_op(*_as_arguments(inputs, self.takes_lists), *attrs, wanted))
+        inputs = grouped(saved, kept_counts), grouped(filled, map(len, arriving))
+        found = iter(self.call_backward(ctx, *inputs, [*attrs, wanted]))
         return {s: [next(found) if flag else None for flag in needed[s]] for s in self.sources}
+
+    def more_to_keep(self, ctx: Any, outputs: Results) -> Results:
+        return []
+
+    def call_backward(self, ctx: Any, kept: Results, arriving: Results, rest: list[Any]) -> Tensors:
+        return self.backward_op(*as_arguments(kept + arriving, self.takes_lists), *rest)
 
 
 def _or_zeros(gradient: torch.Tensor | None, shape: Any, device: torch.device) -> torch.Tensor:
@@ -89,7 +96,7 @@ class HigherDerivatives:
         counts, attrs, wanted = list(map(len, needed)), ctx.attrs, ctx.wanted
 
         def first_order(*tensors: of.Tensor) -> list[of.Tensor]:
-            inputs = _as_arguments(grouped(tensors, counts), self.takes_lists)
+            inputs = as_arguments(grouped(tensors, counts), self.takes_lists)
             results = _core.call(self.kernel.op, [*inputs, *attrs])
             present = flat(
                 items[: counts[slot]]

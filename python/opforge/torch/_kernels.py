@@ -27,6 +27,7 @@ def as_list(value: Any) -> list[Any]:
 class Kernel:
     def __init__(self, op: Descriptor, catalogue: _core.Catalogue, *, is_backward: bool) -> None:
         self.op = op
+        self.name = op.name  # In torch.ops.
         self.signature = Signature(op, is_backward=is_backward)
         self.dtypes = _tensors.DTypes(catalogue, op.name)
         self.input_count = len(op.inputs)
@@ -194,8 +195,9 @@ def _agree(shapes: Sequence[Sequence[Any]], expected: Sequence[Sequence[int | No
 class BackwardKernel(Kernel):
     """Its last value has a flag for each tensor whose gradient it can give."""
 
-    def __init__(self, op: Descriptor, catalogue: _core.Catalogue) -> None:
+    def __init__(self, op: Descriptor, catalogue: _core.Catalogue, name: str = "") -> None:
         super().__init__(op, catalogue, is_backward=True)
+        self.name = name or op.name
         self.sources = [spec.gradient_of for spec in op.outputs]
         self._read = [slot for slot, spec in enumerate(op.inputs) if not spec.is_shape_only]
 

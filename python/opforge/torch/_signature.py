@@ -78,7 +78,7 @@ class Signature:
         self.outputs = [spec for spec in op.outputs if spec.updates < 0]
         parameters = [
             _Parameter(
-                spec.name,
+                spec.name.replace(" ", "__"),  # Only a name of opforge's own has a space.
                 _tensor_type(spec, f"(a{slot}!)" * (slot in self.updated)),
                 "None" if spec.is_optional else None,
             )

@@ -20,7 +20,8 @@ auto vjp(Function&& function, const Arguments&... arguments) {
     return tree::leaves(result.emplace(std::apply(function, given)));
   };
   std::vector<Tensor> values;
-  const autograd::Pullback pullback(flat, tree::leaves(std::tie(arguments...)), values);
+  autograd::Pullback pullback(flat, tree::leaves(std::tie(arguments...)), values);
+  pullback.hand_out(values);
   auto pull = [pullback, form](const Result& gradient) {
     return tree::with_leaves(form, pullback(tree::leaves(gradient)));
   };

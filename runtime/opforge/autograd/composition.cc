@@ -1,27 +1,14 @@
 #include "opforge/autograd/composition.h"
 
 #include "opforge/autograd/pullback.h"
+#include "opforge/core/overlap.h"
 #include "opforge/dispatch/outputs.h"
 #include "opforge/dispatch/recorder.h"
+#include "opforge/dispatch/shapes_only.h"
 #include "opforge/dispatch/transfer.h"
 
 namespace opforge::composition {
 namespace {
-
-// Gives each call the shapes of its results, and runs none.
-class ShapesOnly final : public Recorder {
- public:
-  void take(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs,
-            std::span<const Output> outputs) override {
-    Results results = infer(op, inputs, attrs);
-    for (size_t k = 0; k < outputs.size(); ++k) outputs[k].take(results[k]);
-  }
-
- private:
-  bool traces() const override { return true; }
-  bool follows(const Tensor& /*x*/) const override { return false; }
-  void add_alias(uint64_t /*id*/, const Tensor& /*x*/) override {}
-};
 
 Results forward_inputs(const Call& call, const Op& forward) {
   Results inputs;
@@ -97,7 +84,7 @@ void run(const Call& call, Body body) {
     for (size_t item = 0; item < results[k].size(); ++item) {
       Tensor& target = call.outputs[k][item];
       if (target.has_data()) {
-        kernels::copy(target, results[k][item]);
+        if (!same_elements(target, results[k][item])) kernels::copy(target, results[k][item]);
       } else {
         target = results[k][item];
       }

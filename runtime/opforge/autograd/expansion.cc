@@ -62,7 +62,8 @@ class Evaluator {
     const auto [first, second, third] = step.args;
     switch (step.action) {
       case Step::kInput:
-        return body::present_or_zero(call_, first);
+        if (call_.input(first).defined()) return call_.input(first);
+        return scalar_tensor(0, call_.types[call_.op.inputs[first].type], call_.device);
       case Step::kArriving:
         return apply(kBasicOps.reshape_like, {call_.input(first), ones()});
       case Step::kArrivingReduced:

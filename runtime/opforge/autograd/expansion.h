@@ -4,7 +4,8 @@
 #pragma once
 
 #include "opforge/dispatch/bodies.h"
-#include "opforge/dispatch/passes.h"
+#include "opforge/dispatch/lined_up.h"
+#include "opforge/dispatch/mixers.h"
 
 namespace opforge::expansion {
 

@@ -39,6 +39,10 @@ class Sweep {
       });
     };
     if (std::none_of(entry.outputs.begin(), entry.outputs.end(), has_gradient)) return;
+    if (entry.op->only_reshapes) {  // Its backward op would copy.
+      const Kept& x = entry.inputs[0][0];
+      return add(x, apply(kBasicOps.reshape_like, {take(entry.outputs[0][0]), x.tensor()}));
+    }
     if (entry.op->backward != nullptr) return run_backward(entry);
     if (entry.op->transpose != nullptr) return run_transpose(entry);
     if (entry.op != &kClone) {
@@ -103,6 +107,7 @@ class Sweep {
           inputs.push_back(tensors_of(entry.outputs[k], op.outputs[k].name));
       }
     });
+    if (op.from_saved != nullptr) entry.saved.add_inputs(op, inputs);
     for (const std::vector<Kept>& list : entry.outputs) {
       inputs.emplace_back();
       for (const Kept& output : list) inputs.back().push_back(take(output));
@@ -116,7 +121,8 @@ class Sweep {
           list.begin(), list.end(), [](const Kept& kept) { return kept.value() != kConstant; });
       outputs.push_back(is_wanted ? Output::fresh(results[k]) : Output::skip());
     }
-    call(*op.backward, as_inputs(inputs), entry.attrs, outputs);
+    call(op.from_saved != nullptr ? *op.from_saved : *op.backward, as_inputs(inputs), entry.attrs,
+         outputs);
     for (size_t k = 0; k < specs.size(); ++k)
       add_all(entry.inputs[specs[k].gradient_of], results[k]);
   }
@@ -172,7 +178,21 @@ std::vector<Tensor> Pullback::operator()(std::span<const Tensor> arriving) const
     sweep.step(*entry);
   }
   unpin(*record_);
-  return sweep.finish(*record_);
+  std::vector<Tensor> gradients = sweep.finish(*record_);
+  for (Tensor& gradient : gradients) {  // A write to it must not change the caller's tensor.
+    const auto shares = [&](const Tensor& given) {
+      return gradient.has_data() && given.storage() == gradient.storage();
+    };
+    if (std::any_of(arriving.begin(), arriving.end(), shares))
+      gradient = clone(gradient, gradient.device());
+  }
+  return gradients;
+}
+
+void Pullback::hand_out(std::span<const Tensor> results) {
+  for (Entry& entry : record_->entries) {
+    for (const Tensor& result : results) entry.saved.forget_output_in(result.storage());
+  }
 }
 
 std::vector<Tensor> Pullback::gradients_of_first() && {

@@ -18,6 +18,10 @@ class Pullback {
   // at a result, and is what an argument gets that is no float.
   std::vector<Tensor> operator()(std::span<const Tensor> arriving) const;
 
+  // For results that go to C++ code, which may write to them through data(), unseen. The gradient
+  // then does not read them.
+  void hand_out(std::span<const Tensor> results);
+
   // The gradients of the first result, which must be one float. It frees each saved tensor as soon
   // as it can, so it is the last use of this object.
   std::vector<Tensor> gradients_of_first() &&;

@@ -29,6 +29,37 @@ void Kept::check_unchanged(const char* name) const {
   }
 }
 
+namespace {
+
+std::span<const TensorSpec> saved_inputs(const Op& op) {
+  const std::span<const TensorSpec> inputs = op.from_saved->inputs;
+  return inputs.subspan(op.inputs.size(), inputs.size() - op.backward->inputs.size());
+}
+
+}  // namespace
+
+// A narrow output has lost digits that the gradient needs.
+Saved::Saved(const Op& op, std::vector<Tensor> values, const Tensor& output)
+    : values_(std::move(values)) {
+  if (saved_inputs(op)[0].list || output.dtype().is_narrow() || output.storage() == nullptr) return;
+  output_ = output;
+  version_ = output.storage()->version();
+}
+
+// Another library may have written to memory that it shares, and that changes no version.
+void Saved::add_inputs(const Op& op, Results& inputs) const {
+  const Storage* storage = output_.storage();
+  const bool is_intact =
+      storage != nullptr && storage->version() == version_ && storage->aliases() == nullptr;
+  for (const TensorSpec& spec : saved_inputs(op)) {
+    inputs.push_back(spec.list ? values_ : std::vector{is_intact ? output_ : Tensor()});
+  }
+}
+
+void Saved::forget_output_in(const Storage* storage) {
+  if (output_.storage() == storage) output_ = Tensor();
+}
+
 bool is_index(const Op& op, size_t input) {
   const Op* move = op.transpose;
   return move != nullptr && input < move->inputs.size() && !move->inputs[input].shape_only &&

@@ -33,11 +33,29 @@ class Kept {
 
 using KeptLists = std::vector<std::vector<Kept>>;
 
+// What a call leaves for its op's `from_saved`.
+class Saved {
+ public:
+  Saved() = default;
+  Saved(const Op& op, std::vector<Tensor> values, const Tensor& output);
+
+  // Adds the inputs that `from_saved` has more than the plain backward op.
+  void add_inputs(const Op& op, Results& inputs) const;
+  // The gradient then computes the output again, as it does if that has been written.
+  void forget_output_in(const Storage* storage);
+
+ private:
+  std::vector<Tensor> values_;
+  Tensor output_;  // Ops may still write to it.
+  uint64_t version_ = 0;
+};
+
 struct Entry {
   const Op* op;
   std::vector<Attr> attrs;
   KeptLists inputs;
   KeptLists outputs;
+  Saved saved;
 };
 
 struct Record {

@@ -14,6 +14,7 @@ bool is_linear(const Op& op) { return op.transpose != nullptr || &op == &kClone;
 
 // Whether a gradient can flow back from the op's outputs to this input.
 bool carries_gradient(const Op& op, int input) {
+  if (op.plain != nullptr) return op.plain->expand != nullptr || carries_gradient(*op.plain, input);
   if (op.backward != nullptr) {
     return std::any_of(op.backward->outputs.begin(), op.backward->outputs.end(),
                        [&](const TensorSpec& spec) { return spec.gradient_of == input; });
@@ -28,6 +29,17 @@ bool needs_expansion(const Op& op, std::span<const Output> outputs) {
     if (outputs[k].is_fresh() && !op.outputs[k].adjoint) return true;
   }
   return false;
+}
+
+// The inputs of the plain backward op, from those of `from_saved`. What was saved is a constant to
+// a tape, so higher derivatives must not use it.
+std::vector<Input> without_saved(const Op& from_saved, std::span<const Input> inputs) {
+  std::vector<Input> kept;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string_view wanted = from_saved.plain->inputs[kept.size()].name;
+    if (from_saved.inputs[i].name == wanted) kept.push_back(inputs[i]);
+  }
+  return kept;
 }
 
 void run_expansion(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs,
@@ -69,18 +81,16 @@ class Tape final : public Recorder {
             std::span<const Output> outputs) override {
     bool is_followed = false;
     blaming(op, [&] { is_followed = examine(op, inputs, outputs); });
-    if (is_followed && needs_expansion(op, outputs)) {
-      return run_expansion(op, inputs, attrs, outputs);
+    if (!is_followed) return pass_on(op, inputs, attrs, outputs);
+    if (op.plain != nullptr && op.plain->expand != nullptr) {
+      return take(*op.plain, without_saved(op, inputs), attrs, outputs);
     }
-    // Before the call, whose result may be put into the variable of an input.
-    KeptLists kept = is_followed ? keep_inputs(op, inputs) : KeptLists();
-    {
-      const Switch outside(outer());
-      call(op, inputs, attrs, outputs);
-    }
-    if (!is_followed) return;
-    record_.entries.push_back(
-        {&op, lasting_attrs(op, attrs), std::move(kept), keep_outputs(op, outputs)});
+    if (needs_expansion(op, outputs)) return run_expansion(op, inputs, attrs, outputs);
+    if (op.saving == nullptr) return record(op, inputs, attrs, outputs);
+    std::vector<Tensor> saved;
+    SmallVector<Output, 4> all(outputs.begin(), outputs.end());
+    all.push_back(Output::fresh(saved));
+    record(*op.saving, inputs, attrs, all);
   }
 
  private:
@@ -88,6 +98,31 @@ class Tape final : public Recorder {
     int value;
     uint64_t version;  // Of its storage, when it was made.
   };
+
+  void pass_on(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs,
+               std::span<const Output> outputs) {
+    const Switch outside(outer());
+    call(op, inputs, attrs, outputs);
+  }
+
+  // `called` may be the variant that saves.
+  void record(const Op& called, std::span<const Input> inputs, std::span<const Attr> attrs,
+              std::span<const Output> outputs) {
+    const Op& op = called.plain != nullptr ? *called.plain : called;
+    // Before the call, whose result may be put into the variable of an input.
+    KeptLists kept = keep_inputs(op, inputs);
+    pass_on(called, inputs, attrs, outputs);
+    record_.entries.push_back({&op,
+                               lasting_attrs(op, attrs),
+                               std::move(kept),
+                               keep_outputs(op, outputs.first(op.outputs.size())),
+                               {}});
+    if (op.from_saved == nullptr) return;
+    const std::span<Tensor> values =
+        &called != &op ? outputs.back().results() : std::span<Tensor>();
+    record_.entries.back().saved =
+        Saved(op, {values.begin(), values.end()}, outputs[0].results()[0]);
+  }
 
   static uint64_t version_of(const Tensor& x) {
     return x.storage() != nullptr ? x.storage()->version() : 0;

@@ -2,9 +2,6 @@
 // every backend.
 #pragma once
 
-#include <cstdint>
-#include <type_traits>
-
 #include "opforge/core/format.h"
 #include "opforge/core/macros.h"
 
@@ -89,11 +86,7 @@ OPFORGE_INLINE T choose(bool condition, T yes, T no) {
 
 template <class T>
 OPFORGE_INLINE T magnitude(T value) {
-  if constexpr (sizeof(T) == 4) {
-    return __builtin_fabsf(value);
-  } else {
-    return __builtin_fabs(value);
-  }
+  OPFORGE_BUILTIN(fabs, value)
 }
 
 // Between machine types. Integers wrap; float to integer saturates, and NaN gives 0.

@@ -54,6 +54,11 @@ class DeviceError : public Error {
   using Error::Error;
 };
 
+// A compiler that is missing or has failed, for a kernel that is compiled at its first use.
+class CompilerError : public Error {
+  using Error::Error;
+};
+
 template <class Exception>
 [[noreturn]] __attribute__((cold, noinline)) void throw_joined(
     std::initializer_list<TextPart> parts) {

@@ -1,7 +1,7 @@
 // How a dtype's values lie in memory. Kernels know this much of a dtype and no more.
 #pragma once
 
-#include <cstdint>
+#include "opforge/core/standard.h"
 
 namespace opforge {
 
@@ -49,9 +49,11 @@ struct FloatFormat {
   uint32_t inf_code = 0;  // What an infinity becomes.
   float quantum = 0;      // The smallest denormal.
   Specials specials = Specials::kIeee;
+
+  bool operator==(const FloatFormat&) const = default;
 };
 
-consteval FloatFormat narrow_format(int exponent, int mantissa, int bias, Specials specials,
+constexpr FloatFormat narrow_format(int exponent, int mantissa, int bias, Specials specials,
                                     Overflow overflow) {
   FloatFormat format;
   format.specials = specials;

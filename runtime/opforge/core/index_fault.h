@@ -1,9 +1,7 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-
-#include "opforge/core/text.h"
+#include "opforge/core/macros.h"
+#include "opforge/core/standard.h"
 
 namespace opforge {
 
@@ -15,10 +13,16 @@ struct IndexFault {
   const char* op;  // Null if there was none.
 };
 
-inline std::string to_string(const IndexFault& fault) {
-  const std::string index =
-      fault.is_signed ? text(fault.index) : text(static_cast<uint64_t>(fault.index));
-  return text("index ", index, " is out of range for an axis of size ", fault.size);
+// For an int64_t or a uint64_t. A negative index counts from the end.
+template <class Index>
+OPFORGE_INLINE bool lies_within(Index index, int64_t size) {
+  if constexpr (std::is_signed_v<Index>) return index >= -size && index < size;
+  return static_cast<uint64_t>(index) < static_cast<uint64_t>(size);
+}
+
+template <class Index>
+OPFORGE_INLINE IndexFault fault_of(Index index, int64_t size, const char* op = nullptr) {
+  return {static_cast<int64_t>(index), size, std::is_signed_v<Index>, op};
 }
 
 }  // namespace opforge

@@ -13,7 +13,7 @@
 
 // Whether device code may hold PTX and nvcc's pragmas. The tests' emulator compiles it for the
 // host.
-#if defined(__CUDA_ARCH__) && defined(__NVCC__)
+#if defined(__CUDA_ARCH__) && (defined(__NVCC__) || defined(__CUDACC_RTC__))
 #define OPFORGE_ON_GPU 1
 #else
 #define OPFORGE_ON_GPU 0
@@ -26,3 +26,17 @@
 #define OPFORGE_UNROLL
 #define OPFORGE_NO_UNROLL
 #endif
+
+// Returns the float or the double form of a math function, by the type T. The compilers know them
+// without <cmath>, which would slow every compile.
+#ifdef __CUDACC_RTC__
+#define OPFORGE_MATH(name) ::name
+#else
+#define OPFORGE_MATH(name) __builtin_##name
+#endif
+#define OPFORGE_BUILTIN(name, ...)             \
+  if constexpr (sizeof(T) == 4) {              \
+    return OPFORGE_MATH(name##f)(__VA_ARGS__); \
+  } else {                                     \
+    return OPFORGE_MATH(name)(__VA_ARGS__);    \
+  }

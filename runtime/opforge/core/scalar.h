@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <type_traits>
-
 #include "opforge/core/convert.h"
 
 namespace opforge {
@@ -13,8 +10,8 @@ class Scalar {
   Scalar() = default;
 
   // NOLINTBEGIN(google-explicit-constructor): a number is a Scalar.
-  template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
-  Scalar(T value) {
+  template <class T>
+  requires std::is_arithmetic_v<T> Scalar(T value) {
     if constexpr (kIsFloat<T>) {
       kind_ = Kind::kFloat;
       bits_ = bits(static_cast<double>(value));

@@ -29,6 +29,12 @@ std::string to_string(const Pair& pair) { return text("(", pair.first, ", ", pai
 
 std::string to_string(const Pairs& pairs) { return text("[", comma_separated(pairs), "]"); }
 
+std::string to_string(const IndexFault& fault) {
+  const std::string index =
+      fault.is_signed ? text(fault.index) : text(static_cast<uint64_t>(fault.index));
+  return text("index ", index, " is out of range for an axis of size ", fault.size);
+}
+
 std::string joined(std::initializer_list<TextPart> parts) {
   std::string result;
   for (const TextPart& part : parts) result += part.spelled();

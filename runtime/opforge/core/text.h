@@ -8,6 +8,7 @@
 
 #include "opforge/core/device.h"
 #include "opforge/core/dtype.h"
+#include "opforge/core/index_fault.h"
 #include "opforge/core/shape.h"
 
 namespace opforge {
@@ -19,6 +20,7 @@ std::string to_string(Device device);
 std::string to_string(const Ints& values);
 std::string to_string(const Pair& pair);
 std::string to_string(const Pairs& pairs);
+std::string to_string(const IndexFault& fault);
 
 template <class T>
 std::string to_string(const std::optional<T>& value) {

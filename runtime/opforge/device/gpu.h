@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string>
 
+#include "opforge/device/launch_target.h"
+
 namespace opforge {
 
 // How many GPUs this process can use: 0 in a CPU-only build, and with no driver.
@@ -71,6 +73,11 @@ class Gpu {
   virtual void launch(void* executable, void* stream) = 0;
   // Launches that are queued still finish.
   virtual void destroy_executable(void* executable) noexcept = 0;
+
+  // For a kernel that was compiled at its first use. It stays loaded, and has one parameter.
+  virtual void* load_kernel(const std::string& image, const std::string& symbol) = 0;
+  virtual void launch_kernel(void* kernel, const LaunchShape& shape, const void* argument,
+                             LaunchTarget target) = 0;
 
   // Throws unless `status`, a cudaError_t, is success.
   virtual void check(int status) = 0;

@@ -1,3 +1,4 @@
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <atomic>
@@ -16,9 +17,10 @@ cudaEvent_t as_event(void* handle) { return static_cast<cudaEvent_t>(handle); }
 cudaGraph_t as_graph(void* handle) { return static_cast<cudaGraph_t>(handle); }
 cudaGraphExec_t as_executable(void* handle) { return static_cast<cudaGraphExec_t>(handle); }
 
-// The runtime's API cannot say that a thread has no context, nor leave it without one. The driver's
-// can. It is looked up, so that the library loads on a machine that has no driver.
-struct Contexts {
+// The runtime's API cannot say that a thread has no context, nor leave it without one, and loads
+// compiled kernels only from CUDA 12.8 on. The driver's can. It is looked up, so that the library
+// loads on a machine that has no driver. Its errors have the numbers of the runtime's.
+struct DriverApi {
   template <class Function>
   static Function find(const char* name) {
     void* function = nullptr;
@@ -33,6 +35,10 @@ struct Contexts {
 
   int (*get_current)(void** context) = find<decltype(get_current)>("cuCtxGetCurrent");
   int (*set_current)(void* context) = find<decltype(set_current)>("cuCtxSetCurrent");
+  decltype(&cuLibraryLoadData) load = find<decltype(load)>("cuLibraryLoadData");
+  decltype(&cuLibraryGetKernel) get_kernel = find<decltype(get_kernel)>("cuLibraryGetKernel");
+  decltype(&cuLaunchKernel) launch = find<decltype(launch)>("cuLaunchKernel");
+  decltype(&cuGraphAddKernelNode) add_node = find<decltype(add_node)>("cuGraphAddKernelNode");
 };
 
 class CudaGpu final : public Gpu {
@@ -57,7 +63,7 @@ class CudaGpu final : public Gpu {
   HostChoice activate() noexcept override {
     HostChoice choice;
     int device = -1;
-    contexts_.get_current(&choice.context);
+    api_.get_current(&choice.context);
     if (choice.context != nullptr) cudaGetDevice(&device);
     if (device != index_) cudaSetDevice(index_);
     // A thread without a context is on device 0, so it may keep that one's.
@@ -73,7 +79,7 @@ class CudaGpu final : public Gpu {
   void restore(const HostChoice& choice) noexcept override {
     auto mode = static_cast<cudaStreamCaptureMode>(choice.capture_mode);
     cudaThreadExchangeStreamCaptureMode(&mode);
-    if (choice.restores_context) contexts_.set_current(choice.context);
+    if (choice.restores_context) api_.set_current(choice.context);
   }
 
   void* allocate(size_t bytes, void* stream) override {
@@ -234,6 +240,40 @@ class CudaGpu final : public Gpu {
     cudaGraphExecDestroy(as_executable(executable));
   }
 
+  void* load_kernel(const std::string& image, const std::string& symbol) override {
+    const ActiveGpu active(*this);
+    CUlibrary library = nullptr;
+    CUkernel kernel = nullptr;
+    check(api_.load(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    check(api_.get_kernel(&kernel, library, symbol.c_str()));
+    return kernel;
+  }
+
+  // The caller's Queue has made the GPU's context current.
+  void launch_kernel(void* kernel, const LaunchShape& shape, const void* argument,
+                     LaunchTarget target) override {
+    void* arguments[] = {const_cast<void*>(argument)};
+    CUDA_KERNEL_NODE_PARAMS node = {};
+    node.kern = static_cast<CUkernel>(kernel);
+    // A count beyond 32 bits must not wrap to one that CUDA accepts.
+    node.gridDimX = static_cast<unsigned>(std::min<int64_t>(shape.blocks_x, UINT32_MAX));
+    node.gridDimY = shape.blocks_y;
+    node.blockDimX = shape.threads_x;
+    node.blockDimY = shape.threads_y;
+    node.gridDimZ = node.blockDimZ = 1;
+    node.kernelParams = arguments;
+    if (target.line == nullptr) {
+      return check(api_.launch(static_cast<CUfunction>(kernel), node.gridDimX, node.gridDimY, 1,
+                               node.blockDimX, node.blockDimY, 1, 0, as_stream(target.stream),
+                               arguments, nullptr));
+    }
+    const auto before = static_cast<CUgraphNode>(target.line->last);
+    CUgraphNode added = nullptr;
+    check(api_.add_node(&added, as_graph(target.line->graph), before != nullptr ? &before : nullptr,
+                        before != nullptr ? 1 : 0, &node));
+    target.line->last = added;
+  }
+
   void check(int status) override {
     if (status == cudaSuccess) return;
     const char* reason = cudaGetErrorString(static_cast<cudaError_t>(status));
@@ -264,7 +304,7 @@ class CudaGpu final : public Gpu {
   }
 
   int index_;
-  Contexts contexts_;
+  DriverApi api_;
   std::once_flag pool_created_;
   std::atomic<cudaMemPool_t> pool_ = nullptr;
 };

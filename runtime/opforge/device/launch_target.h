@@ -1,5 +1,7 @@
 #pragma once
 
+#include "opforge/core/standard.h"
+
 namespace opforge {
 
 // A cudaGraph_t that is being built as one line of kernels, and its last cudaGraphNode_t so far.
@@ -12,6 +14,13 @@ struct KernelLine {
 struct LaunchTarget {
   void* stream = nullptr;
   KernelLine* line = nullptr;
+};
+
+struct LaunchShape {
+  int64_t blocks_x;
+  int blocks_y;
+  int threads_x;
+  int threads_y;
 };
 
 }  // namespace opforge

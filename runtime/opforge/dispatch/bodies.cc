@@ -2,6 +2,7 @@
 
 #include "opforge/core/views.h"
 #include "opforge/dispatch/operands.h"
+#include "opforge/dispatch/recorder.h"
 #include "opforge/dispatch/transfer.h"
 
 namespace opforge::body {
@@ -79,9 +80,12 @@ Shape elements_of(const Call& call, size_t inputs) {
   return shape;
 }
 
-Tensor present_or_zero(const Call& call, int input) {
-  const Tensor& x = call.input(input);
-  return x.defined() ? x : scalar_tensor(0, call.types[call.op.inputs[input].type], call.device);
+const Tensor& saved_value(const Call& call, int input, size_t item, const Shape& kept) {
+  const Input saved = call.inputs[input];
+  if (item >= saved.size() || saved[item].shape() != kept) {
+    fail<ValueError>("the saved values are not those of a call with these shapes");
+  }
+  return saved[item];
 }
 
 Tensor lined_up(const Tensor& tensor, const Shape& shape) {
@@ -143,11 +147,35 @@ void deliver(std::span<Tensor> gradients, Expression expression) {
 
 std::vector<Tensor> apply(const Call& caller, const Op& op, std::initializer_list<Operand> inputs,
                           std::initializer_list<Attr> attrs) {
+  return apply_last(caller, op, inputs, attrs, {});
+}
+
+std::vector<Tensor> apply_last(const Call& caller, const Op& op,
+                               std::initializer_list<Operand> inputs,
+                               std::initializer_list<Attr> attrs,
+                               std::initializer_list<int> outputs) {
   Operands operands(op, caller.device);
   for (const Operand& input : inputs) {
     std::visit([&](const auto& value) { operands.add(value); }, input);
   }
-  return flattened(call(op, operands.finish(Operands::kWiden), attrs));
+  const std::span<const Input> tensors = operands.finish(Operands::kWiden);
+  const auto has_memory = [&](int k) { return k >= 0 && caller.output(k).has_data(); };
+  if (caller.outputs.empty() || Recorder::innermost() != nullptr ||
+      std::none_of(outputs.begin(), outputs.end(), has_memory)) {
+    return flattened(call(op, tensors, attrs));
+  }
+  std::vector<Tensor> results = flattened(infer(op, tensors, attrs));
+  SmallVector<Output, 4> places;
+  for (Tensor& result : results) {
+    const int k = outputs.begin()[places.size()];
+    const bool fits = has_memory(k) && caller.output(k).dtype() == result.dtype() &&
+                      caller.output(k).size() == result.size();
+    const auto view = fits ? views::reshape(caller.output(k), result.shape()) : std::nullopt;
+    if (view) result = *view;
+    places.push_back(view ? Output::into(one(result)) : Output::fresh(result));
+  }
+  call(op, tensors, attrs, places);
+  return results;
 }
 
 }  // namespace opforge::body

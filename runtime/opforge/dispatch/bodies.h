@@ -34,8 +34,22 @@ double highest(DType dtype);
 // The shape to which the first `inputs` inputs broadcast.
 Shape elements_of(const Call& call, size_t inputs);
 
-// An optional input, or a zero in its place, which the kernel loads and does not use.
-Tensor present_or_zero(const Call& call, int input);
+// An input that may be missing, or that only one side of a choice reads.
+inline Tensor or_absent(const Tensor& x, DType dtype, Device device, bool is_read = true) {
+  return is_read && x.defined() ? x : absent(dtype, device);
+}
+
+// One of the values that the forward kernel has saved for each row.
+const Tensor& saved_value(const Call& call, int input, size_t item, const Shape& kept);
+
+// Where the forward kernel saves it. Null for a call of the op itself, which saves nothing.
+inline const Tensor* place_to_save(const Call& call, size_t item) {
+  return call.op.plain != nullptr ? &call.outputs.back()[item] : nullptr;
+}
+
+inline const Tensor* if_wanted(const Tensor& gradient) {
+  return gradient.defined() ? &gradient : nullptr;
+}
 
 // The same elements under a shape that differs only in axes of size 1.
 Tensor lined_up(const Tensor& tensor, const Shape& shape);
@@ -72,5 +86,12 @@ std::vector<Tensor> evaluate(Expression expression, size_t count);
 using Operand = std::variant<Input, Scalar>;
 std::vector<Tensor> apply(const Call& caller, const Op& op, std::initializer_list<Operand> inputs,
                           std::initializer_list<Attr> attrs);
+
+// For a composition's last call. Result k is the caller's output `outputs[k]`, perhaps reshaped, or
+// -1. If the caller has memory for that, it is written there.
+std::vector<Tensor> apply_last(const Call& caller, const Op& op,
+                               std::initializer_list<Operand> inputs,
+                               std::initializer_list<Attr> attrs,
+                               std::initializer_list<int> outputs);
 
 }  // namespace opforge::body

@@ -42,14 +42,12 @@ void allocate_fresh(const Call& call, Tensor& output) {
 }
 
 // Whether writing to `given` could change an input before it is read.
-bool clobbers_input(const Call& call, const Tensor& given) {
+bool clobbers_input(const Call& call, const TensorSpec& spec, const Tensor& given) {
+  const bool may_be_input = call.op.family == Family::kMap || spec.in_place;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     if (call.op.inputs[i].shape_only) continue;
     for (const Tensor& input : call.inputs[i]) {
-      if (may_overlap(given, input) &&
-          !(call.op.family == Family::kMap && same_elements(given, input))) {
-        return true;
-      }
+      if (may_overlap(given, input) && !(may_be_input && same_elements(given, input))) return true;
     }
   }
   return false;
@@ -74,12 +72,12 @@ class Route {
     for (const Shape& shape : shapes)
       own_.push_back(describe_output(call, index, own_.size(), shape));
     if (writes_) check_fits(spec_, own_, written_);
-    is_direct_ = writes_ && !call.op.data_dependent;
+    is_direct_ = writes_ && !call.op.data_dependent && !call.op.checks_indices;
     for (const Tensor& target : written_) {
       if (!target.defined()) continue;
       if (target.is_symbolic()) refuse_symbolic(spec_.name, target);
       check_writable(target, "the output ", spec_.name);
-      is_direct_ = is_direct_ && !clobbers_input(call, target);
+      is_direct_ = is_direct_ && !clobbers_input(call, spec_, target);
     }
   }
 
@@ -223,6 +221,7 @@ int64_t elements_touched(const Call& call) {
 
 void call(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs,
           std::span<const Output> outputs) {
+  if (op.compiled != nullptr) return call(op.compiled(op), inputs, attrs, outputs);
   if constexpr (OPFORGE_WITH_CUDA) {
     if (const std::optional<Device> gpu = gpu_for_host_scalars(op, inputs, attrs)) {
       return call(op, as_inputs(send_host_scalars(op, inputs, *gpu)), attrs, outputs);
@@ -267,6 +266,7 @@ Tensor apply(const Op& op, std::initializer_list<Tensor> inputs,
 }
 
 Results infer(const Op& op, std::span<const Input> inputs, std::span<const Attr> attrs) {
+  if (op.compiled != nullptr) return infer(op.compiled(op), inputs, attrs);
   if constexpr (OPFORGE_WITH_CUDA) {
     if (const std::optional<Device> gpu = gpu_for_host_scalars(op, inputs, attrs)) {
       return infer(op, as_inputs(describe_host_scalars(op, inputs, *gpu)), attrs);

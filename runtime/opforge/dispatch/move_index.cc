@@ -1,8 +1,8 @@
 // The primitives that move elements by a tensor of indices: gather and scatter.
 #include "opforge/core/views.h"
 #include "opforge/device/memory.h"
+#include "opforge/dispatch/mixers.h"
 #include "opforge/dispatch/move_node.h"
-#include "opforge/dispatch/passes.h"
 
 namespace opforge::plan {
 namespace {

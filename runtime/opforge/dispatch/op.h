@@ -38,7 +38,8 @@ struct AttrSpec {
   AttrType type;
   bool optional;
   std::span<const std::string_view> words;
-  Attr (*default_value)() = nullptr;  // Null if it has none.
+  Attr (*default_value)(const AttrSpec& own) = nullptr;  // Null if it has none.
+  const void* context = nullptr;                         // For that function.
 };
 
 struct TensorSpec {
@@ -53,6 +54,8 @@ struct TensorSpec {
   // For a gradient: whether it comes from a move's plan, run backwards.
   bool adjoint = false;
   bool optional = false;  // An input that may be an undefined tensor, which stands for None.
+  // An output of a row program. It may be an input, as each element is written after its last read.
+  bool in_place = false;
 };
 
 struct Call;
@@ -107,18 +110,28 @@ struct Op {
   bool returns_views = false;
   bool data_dependent = false;       // Its rule leaves some sizes unknown, whatever it is given.
   bool gradient_undeclared = false;  // Its entry has no `grad`, not even `none`.
-  bool is_predicate = false;         // Its first output is always bool, as a comparison's is.
+  bool only_reshapes = false;    // Its result has the elements of its first input, in their order.
+  bool is_predicate = false;     // Its first output is always bool, as a comparison's is.
+  bool is_element_wise = false;  // A kernel without `over`, which may take lists of tensors.
+  bool checks_indices = false;   // It may find a bad one after it has begun to write.
+  // Two variants, which spare the gradient work. `saving` has one more output, a list with some
+  // values for each row. `from_saved` is the backward op with that list as one more input, and
+  // perhaps the forward output as an optional one. Either may be null.
+  const Op* saving = nullptr;
+  const Op* from_saved = nullptr;
+  const Op* plain = nullptr;  // Of a variant: the op that it stands for.
   // Of a backward op, for higher derivatives. `expand` computes the same gradients by calling other
   // ops, which a tape can follow. `transpose` is the forward op without its constant terms, which
   // is the derivative of the adjoint outputs.
   void (*expand)(const Call&) = nullptr;
   const Op* transpose = nullptr;
   Device (*output_device)(const Call&) = nullptr;  // Null for that of the inputs.
+  // Set if this is only the outline of an op, without its functions. It gives the whole op, which
+  // is compiled at the first call.
+  const Op& (*compiled)(const Op& outline) = nullptr;
 };
 
 struct Catalogue {
-  // A hash of the headers that it was compiled with. It stays first, so any version can check it.
-  const char* abi;
   const char* name;
   std::span<const Op* const> ops;            // Without the backward ops.
   std::span<const DTypeInfo* const> dtypes;  // All that its ops can name.

@@ -1,6 +1,7 @@
 #include "opforge/dispatch/operands.h"
 
 #include "opforge/dispatch/host_scalars.h"
+#include "opforge/dispatch/shapes_only.h"
 #include "opforge/dispatch/transfer.h"
 
 namespace opforge {
@@ -98,6 +99,8 @@ Device Operands::device_of_numbers() const {
 
 void Operands::make_tensors(Excess excess) {
   const Device device = device_of_numbers();
+  // On a GPU, each value would cost a launch.
+  const bool needs_values = dynamic_cast<ShapesOnly*>(Recorder::innermost()) == nullptr;
   for (Number& number : numbers_) {
     DType dtype = dtype_for(number);
     if (!in_range(number.value, dtype)) {
@@ -108,7 +111,8 @@ void Operands::make_tensors(Excess excess) {
       }
       dtype = natural_type(number.value);
     }
-    number.tensor = scalar_tensor(number.value, dtype, device);
+    number.tensor = needs_values ? scalar_tensor(number.value, dtype, device)
+                                 : Tensor::shape_only({}, dtype, device);
   }
   for (const Number& number : numbers_) inputs_[number.position] = {&number.tensor, 1};
 }

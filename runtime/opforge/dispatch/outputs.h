@@ -28,13 +28,14 @@ void check_writable(const Tensor& target, const char* role, std::string_view nam
 // A measure of a call's work, for LongWork.
 int64_t elements_touched(const Call& call);
 
-// Makes an error that leaves `body` start with the op's name.
+// Makes an error that leaves `body` start with the op's name. A composition's fused calls have
+// none.
 template <class Body>
 void blaming(const Op& op, Body body) {
   try {
     body();
   } catch (Error& error) {
-    error.blame(op.name);
+    if (op.name[0] != 0) error.blame(op.name);
     throw;
   }
 }

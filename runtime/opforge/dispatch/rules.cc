@@ -44,6 +44,7 @@ void check_gradient(const TensorSpec& spec, const Input& gradients, std::span<co
     fail<ValueError>(spec.name, " must have ", shapes.size(), " tensors, not ", gradients.size());
   }
   for (size_t item = 0; item < shapes.size(); ++item) {
+    if (spec.optional && !gradients[item].defined()) continue;
     if (equal(gradients[item].shape(), shapes[item]).is_false()) {
       fail<ValueError>(spec.name, " must have the shape ", shapes[item], ", not ",
                        gradients[item].shape());

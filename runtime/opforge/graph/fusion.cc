@@ -1,7 +1,7 @@
 #include "opforge/graph/fusion.h"
 
 #include "opforge/graph/layout.h"
-#include "opforge/kernels/chain.h"
+#include "opforge/kernels/cpu/chain.h"
 
 namespace opforge::graphs {
 namespace {

@@ -7,7 +7,7 @@
 #include "opforge/dispatch/arguments.h"
 #include "opforge/dispatch/outputs.h"
 #include "opforge/graph/interpreter.h"
-#include "opforge/kernels/chain.h"
+#include "opforge/kernels/cpu/chain.h"
 
 namespace opforge::graphs {
 

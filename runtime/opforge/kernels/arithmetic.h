@@ -3,14 +3,6 @@
 
 #include "opforge/core/convert.h"
 
-// Picks the float or the double form of a compiler built-in; <cmath> would slow every compile.
-#define OPFORGE_BUILTIN(name, ...)           \
-  if constexpr (sizeof(T) == 4) {            \
-    return __builtin_##name##f(__VA_ARGS__); \
-  } else {                                   \
-    return __builtin_##name(__VA_ARGS__);    \
-  }
-
 namespace opforge::math {
 
 // Integers wrap, so they are computed unsigned, and wide enough not to be promoted to int.
@@ -163,6 +155,18 @@ OPFORGE_INLINE T nextafter(T from, T to) {
   const T step = bit_cast<T>(bits(from) + choose(grows, BitsOf<T>{1}, ~BitsOf<T>{}));
   const T moved = choose(from == 0, copysign(bit_cast<T>(BitsOf<T>{1}), to), step);
   return choose(isnan(from) | isnan(to), quiet_nan<T>(), choose(from == to, to, moved));
+}
+
+// A power of two that brings the size near 1, so that squares neither overflow nor underflow. It is
+// 1 for an ordinary size, whose squares do neither, and for 0, an infinity and NaN.
+template <class T>
+OPFORGE_INLINE T scale_for_squares(T size) {
+  constexpr T kLimit = sizeof(T) == 4 ? T(0x1p126F) : T(0x1p1022 * (sizeof(T) == 8));
+  const T own = magnitude(size);
+  const T limited = choose(own > kLimit, kLimit, choose(own < 1 / kLimit, 1 / kLimit, own));
+  const T scale = bit_cast<T>(2 * bits(T{1}) - (bits(limited) & bits(infinity<T>())));
+  const bool is_extreme = (own >= T(0x1p30)) | (own < T(0x1p-30));
+  return choose(is_extreme & isfinite(own) & (own != 0), scale, T{1});
 }
 
 // Rounds towards zero, for b other than 0 and -1. CPUs divide vectors of floats only, and with

@@ -31,15 +31,21 @@ void accumulate(const Tensor& to, const Tensor& from);
 // The dtype in which a reduction runs.
 DType accumulator_type(Combiner combiner, DType values);
 
-// Of the first output of `kernel`. Any others go to `sinks`, in the same pass.
+// Of the one output of `kernel`.
 void reduce(Combiner combiner, const BoundKernel& kernel, Sources sources, const Shape& elements,
-            const Tensor& result, Sinks sinks = {});
+            const Tensor& result);
 
 void reduce(Combiner combiner, Source values, const Shape& elements, const Tensor& result);
 
 // Where along the reduced axes the first NaN lies, or else the first extreme. `result` is int64 and
 // has the rank of the values. False, with nothing written, unless they lie in rows on the CPU.
 bool try_search(Combiner combiner, const Source& values, const Tensor& result);
+
+// ---- Rows. `kept` is `elements` with size 1 on the axes along which a row runs.
+
+// A sink that is smaller than what the program gives it gets the sums over the axes that it lacks.
+void rows(const BoundKernel& program, Sources sources, Sinks sinks, const Shape& elements,
+          const Shape& kept, Device device);
 
 // ---- Scan.
 

@@ -3,24 +3,39 @@
 //   struct F {
 //     using Inputs = Types<float, bool>;
 //     using Outputs = Types<float>;
+//     static constexpr int kValues = 0, kFormats = 0;  // The sizes of its Constants' arrays.
 //     explicit F(const Constants&);
 //     void operator()(float x, bool mask, float& y) const;
 //   };
+//
+// It may also have `void prepare(float x, bool mask)`, which gets any one element first. That
+// computes what depends only on inputs of rank 0. row.h describes the programs of rows.
 #pragma once
 
-#include <cstddef>
-
-#include "opforge/core/dtype.h"
+#include "opforge/core/scalar.h"
 
 namespace opforge {
 
 template <class... T>
-struct Types {};
+struct Types {
+  static constexpr int kCount = sizeof...(T);
+};
+
+template <int N, class List>
+struct NthOf;
+template <int N, class T, class... Rest>
+struct NthOf<N, Types<T, Rest...>> : NthOf<N - 1, Types<Rest...>> {};
+template <class T, class... Rest>
+struct NthOf<0, Types<T, Rest...>> {
+  using type = T;
+};
+template <int N, class List>
+using NthType = typename NthOf<N, List>::type;
 
 // What does not vary over the elements of one call.
 struct Constants {
   const Scalar* values = nullptr;
-  const DType* types = nullptr;  // The op's type variables.
+  const FloatFormat* formats = nullptr;  // Of the dtypes that it casts to.
 };
 
 // Picks one of two values by a condition that holds for a whole call. The compiler must not see
@@ -96,6 +111,7 @@ template <class T>
 struct Identity {
   using Inputs = Types<T>;
   using Outputs = Types<T>;
+  static constexpr int kValues = 0, kFormats = 0;
   OPFORGE_INLINE explicit Identity(const Constants& /*unused*/) {}
   OPFORGE_INLINE void operator()(T x, T& y) const { y = x; }
 };
@@ -104,6 +120,7 @@ template <class T>
 struct Accumulate {
   using Inputs = Types<T, T>;
   using Outputs = Types<T>;
+  static constexpr int kValues = 0, kFormats = 0;
   OPFORGE_INLINE explicit Accumulate(const Constants& /*unused*/) {}
   OPFORGE_INLINE void operator()(T a, T b, T& y) const { y = a + b; }
 };

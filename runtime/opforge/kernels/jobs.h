@@ -2,10 +2,10 @@
 #pragma once
 
 #include "opforge/core/function_ref.h"
-#include "opforge/kernels/chain.h"
 #include "opforge/kernels/combiner.h"
 #include "opforge/kernels/edge.h"
 #include "opforge/kernels/kernel.h"
+#include "opforge/kernels/map_queue.h"
 #include "opforge/kernels/walk.h"
 
 namespace opforge {
@@ -22,6 +22,9 @@ struct MapJob {
   const Tensor& leader;  // A sink. It has the shape of the elements, and gives their order.
 };
 
+// The source whose layout orders the elements, or null.
+const Tensor* largest(Sources sources);
+
 struct ReduceJob {
   Combiner combiner;
   const BoundKernel* kernel;  // Null reduces the one source as it is.
@@ -30,13 +33,33 @@ struct ReduceJob {
   const Shape& elements;
   const Tensor& result;
   ReduceAxes axes;
-  Sinks sinks = {};  // For the kernel's other outputs, which are stored and not reduced.
 
   // The result with only its kept axes, in the order of axes.kept().
   Tensor arranged_result() const;
   // A long reduction is cut into pieces, whose results are laid out as (outer, pieces, inner).
   Tensor allocate_partials(int64_t pieces) const;
   void finish(const Tensor& partials) const;
+};
+
+// It has rows, but they may be empty. A sink with one value for each row is never summed.
+struct RowJob {
+  const BoundKernel& program;
+  Sources sources;
+  Sinks sinks;
+  const Shape& elements;
+  const Shape& kept;
+  ReduceAxes axes;
+
+  const RowSteps& steps() const { return *program.kernel.rows; }
+  int64_t rows() const { return element_count(kept); }
+  int64_t length() const { return size_along(elements, axes.reduced); }
+  // Operands are numbered with the inputs first.
+  bool is_per_row(size_t operand) const { return (steps().per_row >> operand & 1) != 0; }
+  bool is_summed(size_t sink) const {
+    return sinks[sink] != nullptr && !is_per_row(sources.size() + sink) &&
+           sinks[sink]->size() != element_count(elements);
+  }
+  DType type(size_t operand) const { return machine_dtype(program.types()[operand]); }
 };
 
 // Output coordinate c shows the source's coordinate start + c.
@@ -164,6 +187,7 @@ void run(const IndexJob& job);
 void run(const LinearScanJob& job);
 void run(const MapJob& job);
 void run(const ReduceJob& job);
+void run(const RowJob& job);
 void run(const WindowJob& job);
 void run(const JoinJob& job);
 }  // namespace cpu
@@ -176,6 +200,9 @@ inline constexpr size_t kMostJoined = 64;
 inline constexpr int64_t kMostJoinedElements = int64_t{1} << 30;
 void run(const MapJob& job, Device device);
 void run(const ReduceJob& job, Device device);
+void run(const RowJob& job, Device device);
+// Maps that do not depend on each other, in as few launches as their operands allow.
+void run(std::span<const MapJob> jobs, Device device);
 void run(const WindowJob& job, Device device);
 void run(const JoinJob& job, Device device);
 void run(const ScanJob& job, Device device);
@@ -185,16 +212,21 @@ void run(const LinearScanJob& job, Device device);
 }  // namespace cuda
 
 template <class Job>
-void run_on(Device device, const Job& job) {
+void run_now(Device device, const Job& job) {
   if constexpr (OPFORGE_WITH_CUDA) {
     if (device.is_cuda()) return cuda::run(job, device);
   }
-  cpu::Chain* chain = cpu::Chain::open();
-  if (chain == nullptr) return cpu::run(job);
-  if constexpr (requires { chain->take(job); }) {
-    chain->take(job);
+  cpu::run(job);
+}
+
+template <class Job>
+void run_on(Device device, const Job& job) {
+  MapQueue* queue = MapQueue::open();
+  if (queue == nullptr) return run_now(device, job);
+  if constexpr (std::is_same_v<Job, MapJob>) {
+    queue->take(job);
   } else {
-    chain->interrupt([&] { cpu::run(job); });
+    queue->interrupt([&] { run_now(device, job); });
   }
 }
 

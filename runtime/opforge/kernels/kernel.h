@@ -1,11 +1,13 @@
-// A functor's compiled forms, and the operands of one run.
+// The compiled forms of one region of a schedule, and the operands of one run.
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "opforge/core/error.h"
 #include "opforge/core/tensor.h"
-#include "opforge/kernels/functor.h"
+#include "opforge/device/isa.h"
+#include "opforge/kernels/row.h"
 
 // Names the tables `name` of all instruction sets, and the CUDA one where there is one.
 #if defined(__x86_64__) && !defined(OPFORGE_ONE_ISA)
@@ -29,9 +31,9 @@
 #endif
 
 #if OPFORGE_WITH_CUDA
-#define OPFORGE_IF_CUDA(table) table
+#define OPFORGE_IF_CUDA(pointer) pointer
 #else
-#define OPFORGE_IF_CUDA(table) nullptr
+#define OPFORGE_IF_CUDA(pointer) nullptr
 #endif
 
 namespace opforge {
@@ -39,11 +41,16 @@ namespace opforge {
 namespace cuda {
 struct Launcher;
 }
+namespace compile {
+struct Instance;
+}
 
-// A functor for one choice of compute types.
+// A functor or a row program, for one choice of compute types.
 struct Variant {
   uint64_t key;  // The compute types of the type variables that matter, as made by variant_key.
-  Repr types[kMaxOperands];  // Of the functor's inputs, then its outputs.
+  Repr types[2 * kMaxOperands];  // Of its inputs, its outputs, and then a row program's totals.
+  // C++ that defines it as `Compiled`, for the forms that are compiled at their first use.
+  const char* text = nullptr;
 };
 
 constexpr uint64_t variant_key(std::initializer_list<Repr> compute_types) {
@@ -52,14 +59,56 @@ constexpr uint64_t variant_key(std::initializer_list<Repr> compute_types) {
   return key;
 }
 
+// What the drivers know of a row program.
+struct RowSteps {
+  struct Total {
+    Combiner combiner;
+    uint8_t step;
+  };
+
+  int count;   // The last step takes no totals, and writes the outputs that have one value a row.
+  int stores;  // The step that writes the other outputs, or -1.
+  int keeps;
+  uint32_t per_row;  // A bit for each operand that has one value for each row.
+  uint32_t may_add;  // A bit for each operand that the CPU's loop can add to, as well as write.
+  std::span<const uint32_t> reads;  // For each input, a bit for each step that loops over it.
+  std::span<const Total> totals;
+  bool checks_indices = false;
+};
+
+struct Kernel;
+
+// Of a catalogue that was loaded while the program runs.
+class Loader {
+ public:
+  // Compiles what Kernel::loops would hold.
+  virtual void* loop(const Kernel& kernel, Isa isa, size_t index) const = 0;
+  virtual bool allows_cuda() const = 0;
+
+ protected:
+  ~Loader() = default;
+};
+
 struct Kernel {
   std::span<const Variant> variants;
   std::span<const Variant> direct;  // CPU loops that convert 16-bit floats themselves.
-  const cpu::Loop* loops[3];        // By instruction set: the variants', then the direct ones.
+  // By instruction set, an array with the variants' loops, then the direct ones.
+  const void* loops[3];
   const cuda::Launcher* launchers;
+  uint8_t inputs;
+  uint8_t outputs;
   uint16_t value_count = 0;  // The sizes of its Constants' arrays.
-  uint8_t type_count = 0;
-  bool is_costly = false;  // It calls a math function, so fewer elements repay a thread.
+  uint8_t format_count = 0;
+  bool is_costly = false;          // It calls a math function, so fewer elements repay a thread.
+  const RowSteps* rows = nullptr;  // Null for a functor.
+  const Loader* loader = nullptr;  // If there is one, nothing was compiled ahead.
+  mutable std::atomic<const compile::Instance*> compiled = nullptr;
+
+  template <class Loop>
+  Loop loop(Isa isa, size_t index) const {
+    if (loader != nullptr) return reinterpret_cast<Loop>(loader->loop(*this, isa, index));
+    return static_cast<const Loop*>(loops[static_cast<int>(isa)])[index];
+  }
 };
 
 // A kernel, with the variant and the constants of one call.
@@ -97,9 +146,12 @@ struct Source {
 
 inline Source source(const Tensor& tensor) { return {&tensor, tensor.dtype()}; }
 
+// Stands for an input that a call lacks, or does not need. It is a zero that no GPU has to load.
+Tensor absent(DType dtype, Device device);
+
 using Sources = std::span<const Source>;
 
-// The outputs of a map. A null one is computed and dropped.
+// The outputs of a kernel. A null one is computed and dropped.
 using Sinks = std::span<const Tensor* const>;
 
 }  // namespace opforge

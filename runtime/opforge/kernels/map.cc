@@ -12,20 +12,31 @@ namespace cuda {
 extern const Launcher kAccumulateLaunchers[];
 }
 
+Tensor absent(DType dtype, Device device) {
+  static constinit uint64_t zero = 0;
+  return {nullptr, device.is_cuda() ? nullptr : &zero, dtype, {}, {}, device};
+}
+
 namespace kernels {
 namespace {
 
 constexpr Variant kAccumulateVariants[] = {
-    {variant_key({Repr::kFloat32}), {Repr::kFloat32, Repr::kFloat32, Repr::kFloat32}},
-    {variant_key({Repr::kFloat64}), {Repr::kFloat64, Repr::kFloat64, Repr::kFloat64}},
+    {variant_key({Repr::kFloat32}),
+     {Repr::kFloat32, Repr::kFloat32, Repr::kFloat32},
+     "using Compiled = Accumulate<float>;"},
+    {variant_key({Repr::kFloat64}),
+     {Repr::kFloat64, Repr::kFloat64, Repr::kFloat64},
+     "using Compiled = Accumulate<double>;"},
 };
 
 const Kernel& accumulate_kernel() {
   using namespace cpu;  // NOLINT(google-build-using-namespace): for the macro.
-  static constexpr Kernel kKernel = {kAccumulateVariants,
-                                     {},
-                                     {OPFORGE_FOR_EACH_ISA(kAccumulateLoops)},
-                                     OPFORGE_IF_CUDA(cuda::kAccumulateLaunchers)};
+  static constinit const Kernel kKernel = {kAccumulateVariants,
+                                           {},
+                                           {OPFORGE_FOR_EACH_ISA(kAccumulateLoops)},
+                                           OPFORGE_IF_CUDA(cuda::kAccumulateLaunchers),
+                                           2,
+                                           1};
   return kKernel;
 }
 

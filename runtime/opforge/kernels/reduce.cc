@@ -27,9 +27,6 @@ void ReduceJob::finish(const Tensor& partials) const {
                   views::expand_dims(arranged_result(), std::ssize(axes.outer)));
 }
 
-namespace kernels {
-namespace {
-
 const Tensor* largest(Sources sources) {
   const Tensor* result = nullptr;
   for (const Source& candidate : sources) {
@@ -39,6 +36,9 @@ const Tensor* largest(Sources sources) {
   return result;
 }
 
+namespace kernels {
+namespace {
+
 Scalar empty_result(Combiner combiner, DType accumulator) {
   if (combiner == Combiner::kSum) return 0;
   return visit_machine_type(accumulator.repr(),
@@ -46,11 +46,11 @@ Scalar empty_result(Combiner combiner, DType accumulator) {
 }
 
 void run_reduce(Combiner combiner, const BoundKernel* kernel, DType accumulator, Sources sources,
-                const Shape& elements, const Tensor& result, Sinks sinks = {}) {
+                const Shape& elements, const Tensor& result) {
   if (result.size() == 0) return;
   if (element_count(elements) == 0) return fill(result, empty_result(combiner, accumulator));
   run_on(result.device(), ReduceJob{combiner, kernel, accumulator, sources, elements, result,
-                                    ReduceAxes(elements, result, largest(sources)), sinks});
+                                    ReduceAxes(elements, result, largest(sources))});
 }
 
 }  // namespace
@@ -61,9 +61,9 @@ DType accumulator_type(Combiner combiner, DType values) {
 }
 
 void reduce(Combiner combiner, const BoundKernel& kernel, Sources sources, const Shape& elements,
-            const Tensor& result, Sinks sinks) {
+            const Tensor& result) {
   const DType accumulator = machine_dtype(kernel.types()[sources.size()]);
-  run_reduce(combiner, &kernel, accumulator, sources, elements, result, sinks);
+  run_reduce(combiner, &kernel, accumulator, sources, elements, result);
 }
 
 void reduce(Combiner combiner, Source values, const Shape& elements, const Tensor& result) {

@@ -5,8 +5,7 @@
 
 #include "cuda_runtime_api.h"
 
-// No real cuBLAS has this version, so none is loaded in the stand-in's place.
-#define CUBLAS_VER_MAJOR 0
+#define CUBLAS_VER_MAJOR (CUDART_VERSION / 1000)
 
 enum cublasStatus_t {
   CUBLAS_STATUS_SUCCESS = 0,

@@ -5,7 +5,10 @@
 #include <span>
 #include <utility>
 
-#define CUDART_VERSION 13000
+#include "kernel_address.h"
+
+// No real CUDA has this version, so none of its libraries is loaded in a stand-in's place.
+#define CUDART_VERSION 99000
 
 enum cudaError_t {
   cudaSuccess = 0,
@@ -61,31 +64,6 @@ struct Pool;
 struct Graph;
 struct Executable;
 struct Work;
-
-// CUDA looks a kernel's parameters up by its address. Here the address carries them.
-struct KernelAddress {
-  template <class... Parameter>
-  explicit KernelAddress(void (*kernel)(Parameter...))
-      : function(reinterpret_cast<void (*)()>(kernel)),
-        call(call_with<Parameter...>(std::index_sequence_for<Parameter...>())),
-        sizes(kSizes<Parameter...>, sizeof...(Parameter)) {}
-
-  template <class... Parameter>
-  static constexpr size_t kSizes[] = {sizeof(Parameter)..., 0};
-
-  // Copying the arguments is no access of the kernel's.
-  template <class... Parameter, size_t... I>
-  static auto call_with(std::index_sequence<I...> /*indices*/) {
-    return +[](void (*kernel)(), [[maybe_unused]] void* const* arguments)
-        __attribute__((no_sanitize("thread", "alignment"))) {
-      reinterpret_cast<void (*)(Parameter...)>(kernel)(*static_cast<Parameter*>(arguments[I])...);
-    };
-  }
-
-  void (*function)();
-  void (*call)(void (*kernel)(), void* const* arguments);
-  std::span<const size_t> sizes;
-};
 }  // namespace emulator
 
 using cudaStream_t = emulator::Stream*;
@@ -97,10 +75,6 @@ using cudaGraphNode_t = emulator::Work*;
 
 #define cudaStreamLegacy (reinterpret_cast<cudaStream_t>(1))
 #define cudaStreamPerThread (reinterpret_cast<cudaStream_t>(2))
-
-struct uint3 {
-  unsigned x, y, z;
-};
 
 struct dim3 {
   // NOLINTNEXTLINE(google-explicit-constructor)

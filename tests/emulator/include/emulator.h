@@ -17,11 +17,13 @@ struct Counts {
   int64_t library_calls;
   int64_t bytes_loaded;  // By kernels, from a device's memory.
   int64_t bytes_stored;
+  int64_t bytes_watched;  // Those of the loaded ones that lie in the watched range.
 };
 
 // Python's tests call these through ctypes.
 extern "C" {
 Counts emulator_counts();
+void emulator_watch(const void* start, size_t bytes);
 bool emulator_has_context(int device);
 // The kernels are taken to be built for 80, so a device below that cannot run them.
 void emulator_set_compute_capability(int device, int capability);

@@ -80,11 +80,14 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   }
 
   template <size_t... I, size_t... O>
-  OPFORGE_INLINE static void run(const F& functor, void* const* operands, size_t count, Pace pace,
+  OPFORGE_INLINE static void run(F functor, void* const* operands, size_t count, Pace pace,
                                  std::index_sequence<I...> /*inputs*/,
                                  std::index_sequence<O...> /*outputs*/) {
     void* const own[] = {operands[I]...,
                          operands[sizeof...(I) + O]...};  // No store can change these.
+    if constexpr (requires { &F::prepare; }) {
+      functor.prepare(widen<In>(*static_cast<const Stored<X>*>(own[I]))...);
+    }
     const auto mask = [&](size_t operand) { return (size_t{pace.repeated} >> operand & 1) - 1; };
     const auto ahead = [&](size_t operand) {
       return pace.prefetched >> operand & 1 ? pace.distance : 0;

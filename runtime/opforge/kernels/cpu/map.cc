@@ -9,12 +9,11 @@
 namespace opforge::cpu {
 namespace {
 
-// Whether the loop can run on every operand where it lies. A tiny map's inputs are copied anyway,
-// so there one may be a single element.
-inline bool are_plain_arrays(const MapJob& job, const ChosenLoop& loop, bool tiny) {
+// Whether the loop can run on every operand where it lies. An input may also be a single element.
+inline bool are_plain_arrays(const MapJob& job, const ChosenLoop& loop) {
   size_t operand = 0;
   const auto is_plain = [&, size = job.leader.size()](const Tensor& tensor) {
-    return tensor.is_contiguous() && (tensor.size() == size || (tiny && tensor.size() == 1)) &&
+    return tensor.is_contiguous() && (tensor.size() == size || tensor.size() == 1) &&
            tensor.dtype().repr() == loop.repr(operand++);
   };
   for (const Source& source : job.sources) {
@@ -50,13 +49,12 @@ __attribute__((always_inline)) inline void run_tail(const MapJob& job, const Cho
   auto* copy = copies;
   for (const Source& source : job.sources) {
     const int64_t width = source.tensor->dtype().bytes();
-    const char* first = address(*source.tensor, begin);
     // Leftover bytes could be denormals, on which arithmetic is slow.
     *operand = std::memset(copy++, 0, kGranule * width);
     if (source.tensor->size() == job.leader.size()) {
-      std::memcpy(*operand++, first, count * width);
+      std::memcpy(*operand++, address(*source.tensor, begin), count * width);
     } else {
-      repeat(*operand++, first, width, count);
+      repeat(*operand++, source.tensor->data(), width, count);
     }
   }
   for (size_t k = 0; k < job.sinks.size(); ++k) operand[k] = copy + k;
@@ -69,11 +67,22 @@ __attribute__((always_inline)) inline void run_tail(const MapJob& job, const Cho
 void run_arrays(const MapJob& job, const ChosenLoop& loop, int64_t begin, int64_t end,
                 bool prefetch) {
   void* operands[kMaxOperands];
-  void** operand = operands;
-  for (const Source& source : job.sources) *operand++ = address(*source.tensor, begin);
-  for (const Tensor* sink : job.sinks) *operand++ = address(*sink, begin);
+  alignas(64) char granules[kMaxOperands][kGranule * 8];
+  Pace pace = {.distance = kPrefetchDistance};
+  size_t k = 0;
+  for (const Source& source : job.sources) {
+    const Tensor& x = *source.tensor;
+    if (x.size() == 1) {
+      repeat(granules[k], x.data(), x.dtype().bytes(), kGranule);
+      pace.repeated |= 1U << k;
+    }
+    operands[k] = x.size() == 1 ? granules[k] : address(x, begin);
+    ++k;
+  }
+  for (const Tensor* sink : job.sinks) operands[k++] = address(*sink, begin);
+  pace.prefetched = prefetch ? ~pace.repeated : 0;
   const int64_t tail = (end - begin) % kGranule;
-  loop(operands, end - tail - begin, prefetch ? Pace{0, UINT16_MAX, kPrefetchDistance} : Pace{});
+  loop(operands, end - tail - begin, pace);
   if (tail > 0) run_tail(job, loop, end - tail, tail);
 }
 
@@ -106,11 +115,13 @@ void run(const MapJob& job) {
       run_staged(job, traffic, begin, end);
     });
   }
-  // A few elements do not repay the lower clock of AVX-512, and AVX2 gives the same bits.
+  // A few elements do not repay the lower clock of AVX-512, and AVX2 gives the same bits. That
+  // is not worth compiling a second loop for.
   const bool tiny = job.leader.size() < kGranule;
-  const Isa isa = tiny ? std::min(current_isa(), Isa::kAvx2) : current_isa();
+  const bool spares_clock = tiny && job.kernel->kernel.loader == nullptr;
+  const Isa isa = spares_clock ? std::min(current_isa(), Isa::kAvx2) : current_isa();
   const ChosenLoop loop(*job.kernel, job.sources, job.sinks, isa);
-  const bool plain = are_plain_arrays(job, loop, tiny);
+  const bool plain = are_plain_arrays(job, loop);
   if (plain && tiny) return run_tail(job, loop, 0, job.leader.size());
   if (plain && job.leader.size() <= kBlock) {
     return run_arrays(job, loop, 0, job.leader.size(), false);

@@ -22,7 +22,7 @@ Tile tile_of(const Tensor& tensor, const Access& access) {
   return {};
 }
 
-// A weight beside a large tensor stays in the cache, and so does what an earlier pass has fetched.
+// A weight beside a large tensor stays in the cache, and so does what an earlier map has fetched.
 Traffic traffic_of(const Tensor& tensor, const Shape& elements, const Access& access) {
   constexpr int64_t kLeastReuse = 64;
   const bool is_near = tile_of(tensor, access).data != nullptr ||
@@ -33,17 +33,17 @@ Traffic traffic_of(const Tensor& tensor, const Shape& elements, const Access& ac
 
 }  // namespace
 
-void ChosenLoop::prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks) {
+size_t ChosenLoop::prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks) {
   const Kernel& table = kernel.kernel;
   for (size_t i = 0; i < table.direct.size(); ++i) {
     const Variant& direct = table.direct[i];
     if (direct.key != table.variants[kernel.variant].key ||
         !stored_as(direct.types, sources, sinks))
       continue;
-    loop_ += table.variants.size() + i - kernel.variant;
     types_ = direct.types;
-    return;
+    return table.variants.size() + i;
   }
+  return kernel.variant;
 }
 
 int64_t elements_per_thread(const BoundKernel* kernel) {
@@ -69,11 +69,11 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
                const Shape& elements, const Ints& axes, const Access& access)
     : sinks_(sinks),
       term_bytes_(term.defined() ? term.bytes() : 0),
-      pace_{.distance = access.prefetch_distance},
+      pace_{.distance = kPrefetchDistance},
       is_in_place_(is_in_place(sources, sinks)) {
   readers_.reserve(sources.size());
   writers_.reserve(sinks.size());
-  if (kernel != nullptr) loop_.emplace(*kernel, sources, term.defined() ? Sinks() : sinks);
+  if (kernel != nullptr) loop_.emplace(*kernel, sources, sinks);
   const DType copied = loop_ || term.defined() ? term : sources[0].tensor->dtype();
   size_t operand = 0;
   const auto type_of = [&](const Tensor& x) {
@@ -91,7 +91,6 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
     has_plain_runs_ &= reader.has_plain_runs();
     ++operand;
   }
-  operand += term.defined() ? 1 : 0;
   for (const Tensor* sink : sinks) {
     if (sink != nullptr) {
       const Traffic traffic = traffic_of(*sink, elements, access);

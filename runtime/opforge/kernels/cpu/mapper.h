@@ -11,12 +11,10 @@ class ChosenLoop {
  public:
   // A reduction has no sinks.
   ChosenLoop(const BoundKernel& kernel, Sources sources, Sinks sinks, Isa isa = current_isa())
-      : loop_(&kernel.kernel.loops[static_cast<int>(isa)][kernel.variant]),
-        types_(kernel.types()),
-        constants_(kernel.constants) {
-    if (sources.empty() || sources[0].tensor->dtype().is_narrow()) {
-      prefer_direct(kernel, sources, sinks);
-    }
+      : types_(kernel.types()), constants_(kernel.constants) {
+    const bool may_be_direct = sources.empty() || sources[0].tensor->dtype().is_narrow();
+    loop_ = kernel.kernel.loop<Loop>(
+        isa, may_be_direct ? prefer_direct(kernel, sources, sinks) : kernel.variant);
   }
 
   Repr repr(size_t operand) const { return types_[operand]; }
@@ -26,13 +24,14 @@ class ChosenLoop {
   }
 
   void operator()(void* const* operands, int64_t count, Pace pace = {}) const {
-    (*loop_)(operands, constants_, count, pace);
+    loop_(operands, constants_, count, pace);
   }
 
  private:
-  void prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks);
+  // The index of the loop.
+  size_t prefer_direct(const BoundKernel& kernel, Sources sources, Sinks sinks);
 
-  const Loop* loop_;
+  Loop loop_;
   const Repr* types_;
   const Constants& constants_;
 };
@@ -49,17 +48,16 @@ Traffic traffic_for(Sources sources, Sinks sinks);
 // How a kernel's operands are reached.
 struct Access {
   Traffic traffic;
-  int32_t prefetch_distance = kPrefetchDistance;
   bool is_in_order = true;  // Whether the ranges of positions mostly follow one another.
   // The tensors of storages[k] are read and written in tiles[k].
   std::span<const Storage* const> storages = {};
   const Tile* tiles = nullptr;
-  std::span<const void* const> fetched = {};  // The data of tensors that an earlier pass has read.
+  std::span<const void* const> fetched = {};  // The data of tensors that an earlier map has read.
 };
 
 class Mapper {
  public:
-  // Without a kernel, it copies its one source. With a `term`, the kernel's first output, or that
+  // Without a kernel, it copies its one source. With a `term`, the kernel's output, or that
   // source, is not stored but handed to the caller in that dtype.
   Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType term, const Shape& elements,
          const Ints& axes, const Access& access);
@@ -70,7 +68,7 @@ class Mapper {
     const void* values;
     bool prefetch;  // They lie in main memory, and what follows them is not on its way yet.
   };
-  // Also fills the sinks. `room` holds count + kGranule terms, and may be left unused.
+  // `room` holds count + kGranule terms, and may be left unused.
   Terms terms(int64_t position, int64_t count, char* room);
 
  private:

@@ -53,7 +53,6 @@ ReduceLayout::ReduceLayout(const ReduceJob& job) {
 Partials::Partials(const ReduceJob& job, const ReduceLayout& layout)
     : job_(job), pieces_(layout.pieces), tensor_(job.arranged_result()) {
   const bool is_plain = tensor_.is_contiguous() && tensor_.dtype() == job.accumulator;
-  finishes_by_rows_ = is_plain && (pieces_ == 1 || (layout.inner == 1 && pieces_ <= kFoldBlock));
   is_result_ = is_plain && pieces_ == 1;
   if (is_result_) return;
   tensor_ =
@@ -65,15 +64,6 @@ void Partials::finish() const {
   if (!is_result_) kernels::copy(job_.arranged_result(), tensor_);
 }
 
-void Partials::finish_rows(int64_t begin, int64_t end) const {
-  if (is_result_) return;
-  const int64_t width = job_.accumulator.bytes();
-  folds_for(job_.combiner, job_.accumulator)
-      .rows(static_cast<char*>(job_.result.data()) + begin * width,
-            static_cast<char*>(tensor_.data()) + begin * pieces_ * width, end - begin, pieces_,
-            false);
-}
-
 Reducer::Reducer(const ReduceJob& job, const ReduceLayout& layout, const Partials& partials,
                  Access access)
     : layout_(layout),
@@ -81,7 +71,7 @@ Reducer::Reducer(const ReduceJob& job, const ReduceLayout& layout, const Partial
       fold_terms_(folds_.rows),
       partials_(static_cast<char*>(partials.tensor().data())),
       width_(job.accumulator.bytes()),
-      mapper_(job.kernel, job.sources, job.sinks, term_type(job, layout), job.elements, layout.axes,
+      mapper_(job.kernel, job.sources, {}, term_type(job, layout), job.elements, layout.axes,
               with_order(access, layout)) {
   if (const DType term = term_type(job, layout); term != job.accumulator) {
     fold_terms_ = routines().sum_half_rows[term.repr() == Repr::kBfloat16 ? 1 : 0];
@@ -100,10 +90,6 @@ void Reducer::run_tasks(int64_t begin, int64_t end) {
       columns(slab, first, std::min(first + layout_.piece, layout_.length), task % layout_.strips);
     }
   }
-}
-
-void Reducer::run_rows(int64_t begin, int64_t end) {
-  for (int64_t strip = 0; strip < layout_.strips; ++strip) columns(0, begin, end, strip);
 }
 
 // As many whole rows at a time as a block holds.
@@ -135,7 +121,7 @@ void Reducer::columns(int64_t slab, int64_t begin, int64_t end, int64_t strip) {
   for (int64_t row = begin; row < end; ++row) {
     for (int64_t column = strip * kStrip; column < right; column += kFoldBlock) {
       take(totals + column * width_, (slab * layout_.length + row) * layout_.inner + column,
-           std::min(kFoldBlock, right - column), row == piece * layout_.piece);
+           std::min(kFoldBlock, right - column), row == begin);
     }
   }
 }
@@ -144,14 +130,11 @@ void Reducer::columns(int64_t slab, int64_t begin, int64_t end, int64_t strip) {
 void Reducer::narrow_columns(int64_t slab, int64_t begin, int64_t end) {
   const int64_t inner = layout_.inner;
   const int64_t piece = begin / layout_.piece;
-  const int64_t first = piece * layout_.piece;
-  const int64_t last = std::min(first + layout_.piece, layout_.length);
-  const int64_t step = std::min(layout_.rows_per_step, last - first);
+  const int64_t step = std::min(layout_.rows_per_step, end - begin);
   for (int64_t row = begin; row < end; row += step) {
     const int64_t count = std::min(step, end - row) * inner;
-    take(totals_.bytes, (slab * layout_.length + row) * inner, count, row == first);
+    take(totals_.bytes, (slab * layout_.length + row) * inner, count, row == begin);
   }
-  if (end < last) return;
   for (int64_t rows = step; rows > 1; rows -= rows / 2) {
     const char* upper = totals_.bytes + (rows - rows / 2) * inner * width_;
     folds_.columns(totals_.bytes, upper, rows / 2 * inner, false);
@@ -185,7 +168,6 @@ void run(const ReduceJob& job) {
   parallel_for(layout.tasks(), ceil_div(elements_per_thread(job.kernel), task_size),
                [&](int64_t begin, int64_t end) {
                  Reducer(job, layout, partials, access).run_tasks(begin, end);
-                 finish_traffic(access.traffic);
                });
   partials.finish();
 }

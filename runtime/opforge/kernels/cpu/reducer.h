@@ -38,15 +38,10 @@ class Partials {
   const Tensor& tensor() const { return tensor_; }  // (outer, pieces, inner).
   void finish() const;
 
-  // Whether finish_rows() can do the same for any range of outer indices.
-  bool finishes_by_rows() const { return finishes_by_rows_; }
-  void finish_rows(int64_t begin, int64_t end) const;
-
  private:
   const ReduceJob& job_;
   int64_t pieces_;
   bool is_result_ = false;
-  bool finishes_by_rows_;
   Tensor tensor_;
 };
 
@@ -57,9 +52,6 @@ class Reducer {
           Access access);
 
   void run_tasks(int64_t begin, int64_t end);
-  // Rows of one piece, where `outer` is 1 and `inner` is not. Calls must follow one another from
-  // the piece's start, in whole steps.
-  void run_rows(int64_t begin, int64_t end);
 
  private:
   void short_rows(int64_t begin, int64_t end);

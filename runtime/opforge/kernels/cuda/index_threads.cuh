@@ -2,6 +2,7 @@
 #pragma once
 
 #include "opforge/core/index_fault.h"
+#include "opforge/kernels/cuda/fault.cuh"
 #include "opforge/kernels/cuda/launcher.h"
 #include "opforge/kernels/scan_piece.h"
 
@@ -15,18 +16,8 @@ struct CheckGrid {
     const int64_t i = block * kMapThreads + thread;
     if (i >= job.count) return;
     const int64_t resolved = job.resolved(job.indices[i]);
-    if (resolved < 0) report(job.indices[i]);
+    if (resolved < 0) report(*fault, {job.indices[i], job.size, job.is_signed, op});
     job.indices[i] = resolved < 0 ? -1 : resolved;
-  }
-
-  // An earlier report stays. The host may look at any time, so it must see the name last.
-  __device__ void report(int64_t index) const {
-    if (fault->op != nullptr) return;
-    fault->index = index;
-    fault->size = job.size;
-    fault->is_signed = job.is_signed;
-    __threadfence_system();
-    fault->op = op;
   }
 
   CheckJob job;

@@ -1,5 +1,5 @@
-// The one way in which a kernel is launched. It is a header because each shared library has its own
-// copy of CUDA's runtime, which knows only that library's kernels.
+// The one way in which a kernel that nvcc compiled is launched. It is a header because each shared
+// library has its own copy of CUDA's runtime, which knows only that library's kernels.
 #pragma once
 
 #include <cstdint>

@@ -154,10 +154,10 @@ struct GatherPacks {
   static constexpr int kTile = kPacks * kLanes * kMapThreads;
 
   // The last block takes what is left after the whole tiles, and the head before them.
-  int64_t blocks() const { return (count - head_of<kLanes>(out, count)) / kTile + 1; }
+  int64_t blocks() const { return (count - head_of(out, sizeof(W), kLanes, count)) / kTile + 1; }
 
   OPFORGE_INLINE void run(int64_t block, int thread) const {
-    const int32_t head = head_of<kLanes>(out, count);
+    const int32_t head = head_of(out, sizeof(W), kLanes, count);
     const int32_t begin = head + static_cast<int32_t>(block) * kTile;
     if (count - begin >= kTile) return whole_tile(begin + thread * kLanes);
     OPFORGE_NO_UNROLL

@@ -1,14 +1,8 @@
-// A tensor as a CUDA kernel sees it: any strides, and a dtype that is known only at run time.
+// A tensor as a CUDA kernel sees it: any strides, and a form that the kernel was compiled for.
 #pragma once
 
 #include "opforge/core/limits.h"
 #include "opforge/kernels/cuda/pack.h"
-
-#ifdef __CUDACC__
-#define OPFORGE_OUT_OF_LINE __host__ __device__ __attribute__((noinline))
-#else
-#define OPFORGE_OUT_OF_LINE
-#endif
 
 namespace opforge::cuda {
 
@@ -67,70 +61,95 @@ struct Indexer {
 };
 
 struct Operand {
-  void* data = nullptr;  // Null for an output that is dropped.
-  Repr repr = Repr::kBool;
-  bool rounds = false;  // Whether an input passes through the dtype of the two fields below.
-  Repr cast_repr = Repr::kBool;
-  FloatFormat cast_format;
+  void* data = nullptr;  // Null for an absent input, which reads as zeros, and a dropped output.
+  // In place of a 16-bit input of a map there is one float32, such as a number that must not be
+  // rounded.
+  bool is_wide = false;
   FloatFormat format;
+  FloatFormat cast_format;  // Of the dtype through which a Rounded input passes.
   Indexer indexer;
-  bool is_position = false;  // As in Source.
 };
 
-template <int N, class T = Operand>
-struct Operands {
-  T at[N + int{N == 0}];  // C++ has no empty arrays.
-};
-
-// These switch over every dtype, so a kernel holds one copy of them, not one for each use.
-template <class T>
-OPFORGE_OUT_OF_LINE T load_converted(const void* data, int64_t offset, Repr repr,
-                                     const FloatFormat& format) {
-  return visit_element(data, offset, repr, format, [](auto value) { return convert<T>(value); });
-}
-
-template <class T>
-OPFORGE_OUT_OF_LINE void store_converted(void* data, int64_t offset, Repr repr,
-                                         const FloatFormat& format, T value) {
-  store_element(data, offset, repr, format, value);
-}
-
-// The element's bits in the dtype of the cast. Each of the three wide types holds its kind exactly.
-static OPFORGE_OUT_OF_LINE inline uint64_t load_cast(const Operand& in, int64_t offset) {
-  uint64_t code = 0;
-  const auto pass_through = [&](auto wide) {
-    const auto value = load_converted<decltype(wide)>(in.data, offset, in.repr, in.format);
-    store_converted(&code, 0, in.cast_repr, in.cast_format, value);
-  };
-  if (in.repr >= Repr::kFloat32) {
-    pass_through(double{});
-  } else if (in.repr == Repr::kUint64) {
-    pass_through(uint64_t{});
+// The machine type that holds the element exactly. X is its form.
+template <class X>
+OPFORGE_INLINE auto decoded(Stored<X> element, const FloatFormat& format) {
+  if constexpr (requires { element.offset; }) {
+    return element.offset;
+  } else if constexpr (requires { element.narrow; }) {
+    return decode(element.narrow, format);
+  } else if constexpr (std::is_class_v<X>) {
+    return decode(element);
   } else {
-    pass_through(int64_t{});
+    return convert<X>(element);
   }
-  return code;
 }
 
-template <class T>
-OPFORGE_INLINE T load(const Operand& in, int64_t offset) {
-  if constexpr (std::is_same_v<T, int64_t>) {
-    if (in.is_position) return offset;
+template <class Y, class From>
+OPFORGE_INLINE Stored<Y> encoded(From value, const FloatFormat& format) {
+  if constexpr (requires { Y::narrow; }) {
+    return {static_cast<decltype(Y::narrow)>(encode(round_to_odd(value), format))};
+  } else {
+    return narrow<Y>(value);
   }
-  if (in.rounds) {
-    const uint64_t code = load_cast(in, offset);
-    return load_converted<T>(&code, 0, in.cast_repr, in.cast_format);
-  }
-  if (in.repr != repr_of<T>()) return load_converted<T>(in.data, offset, in.repr, in.format);
-  return convert<T>(static_cast<const Stored<T>*>(in.data)[offset]);
 }
 
-template <class T>
-OPFORGE_INLINE void store(const Operand& out, int64_t offset, T value) {
-  if (out.repr != repr_of<T>()) {
-    return store_converted(out.data, offset, out.repr, out.format, value);
+// An input's element as the functor's type.
+template <class To, class X>
+OPFORGE_INLINE To value_of(Stored<X> element, const Operand& in) {
+  if constexpr (requires { element.unrounded; }) {
+    using Through = typename X::Through;
+    const auto exact = decoded<typename X::From>(element.unrounded, in.format);
+    return convert<To>(decoded<Through>(encoded<Through>(exact, in.cast_format), in.cast_format));
+  } else {
+    return convert<To>(decoded<X>(element, in.format));
   }
-  static_cast<Stored<T>*>(out.data)[offset] = value;
+}
+
+template <class X>
+OPFORGE_INLINE Stored<X> load(const void* data, int64_t offset) {
+  if constexpr (std::is_same_v<X, Position>) {
+    return {offset};
+  } else {
+    return data != nullptr ? static_cast<const Stored<X>*>(data)[offset] : Stored<X>{};
+  }
+}
+
+// V elements from `first` on, of a tensor that starts `base` elements into `data`. Its innermost
+// axis holds at least V, so they span at most two runs.
+template <int V, class X>
+OPFORGE_INLINE Pack<Stored<X>, V> fetch(const void* data, int64_t base, const Indexer& indexer,
+                                        int64_t first) {
+  using T = Stored<X>;
+  const int64_t step = indexer.stride[0];
+  int64_t run = base + first * step;
+  int64_t next_run = run;
+  int left = V;
+  if (indexer.rank > 1) {
+    auto rest = static_cast<int32_t>(first);
+    left = static_cast<int>(least<int64_t>(indexer.size[0].value - indexer.size[0].split(rest), V));
+    run = base + indexer.offset(static_cast<int32_t>(first));
+    if (left < V)
+      next_run = base + indexer.offset(static_cast<int32_t>(first + left)) - left * step;
+  }
+  Pack<T, V> pack = {};
+  if constexpr (!std::is_same_v<X, Position>) {
+    if (data == nullptr) return pack;
+    const T* row = static_cast<const T*>(data) + run;
+    if (step == 1 && left == V && aligned(row, sizeof(T) * V)) return load_pack<V>(row);
+  }
+  OPFORGE_UNROLL
+  for (int lane = 0; lane < V; ++lane) {
+    pack.set(lane, load<X>(data, (lane < left ? run : next_run) + lane * step));
+  }
+  return pack;
+}
+
+// To dense memory.
+template <class T, int V>
+OPFORGE_INLINE void put(T* to, const Pack<T, V>& pack) {
+  if (aligned(to, sizeof(T) * V)) return store_pack<V>(to, pack);
+  OPFORGE_UNROLL
+  for (int lane = 0; lane < V; ++lane) to[lane] = pack.get(lane);
 }
 
 }  // namespace opforge::cuda

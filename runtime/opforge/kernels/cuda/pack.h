@@ -1,7 +1,7 @@
 // Several elements that travel as one access of up to 16 bytes.
 #pragma once
 
-#include "opforge/kernels/functor.h"
+#include "opforge/kernels/cuda/forms.h"
 
 namespace opforge::cuda {
 
@@ -16,8 +16,6 @@ using Word =
                        std::conditional_t<Bytes == 2, uint16_t,
                                           std::conditional_t<Bytes == 4, uint32_t, Words<Bytes>>>>;
 
-inline constexpr int kPackBytes = 16;
-
 // Index a pack only with unrolled loop counters, or it leaves the registers.
 template <class T, int V>
 struct Pack {
@@ -27,14 +25,22 @@ struct Pack {
   OPFORGE_INLINE void set(int lane, T value) { reinterpret_cast<T*>(&raw)[lane] = value; }
 };
 
+// Positions take no memory, so a pack may hold more than 16 bytes of them.
+template <int V>
+struct Pack<Position, V> {
+  Position lanes[V];
+
+  OPFORGE_INLINE Position get(int lane) const { return lanes[lane]; }
+  OPFORGE_INLINE void set(int lane, Position value) { lanes[lane] = value; }
+};
+
 OPFORGE_INLINE bool aligned(const void* address, int64_t bytes) {
   return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }
 
-// How many of `count` elements lie before the first boundary of a pack of V.
-template <int V, class T>
-OPFORGE_INLINE int head_of(const T* data, int64_t count) {
-  const auto head = static_cast<int>((0 - reinterpret_cast<uintptr_t>(data) / sizeof(T)) % V);
+// How many of `count` elements lie before the first boundary of a pack.
+OPFORGE_INLINE int head_of(const void* data, size_t width, size_t lanes, int64_t count) {
+  const auto head = static_cast<int>((0 - reinterpret_cast<uintptr_t>(data) / width) % lanes);
   return head < count ? head : static_cast<int>(count);
 }
 
@@ -54,15 +60,6 @@ OPFORGE_INLINE void store_pack(T* data, const Pack<T, V>& pack) {
 #endif
   {
     *reinterpret_cast<Word<sizeof(T) * V>*>(data) = pack.raw;
-  }
-}
-
-template <class T>
-consteval Repr storage_repr() {
-  if constexpr (std::is_class_v<T>) {
-    return std::is_same_v<T, Float16> ? Repr::kFloat16 : Repr::kBfloat16;
-  } else {
-    return repr_of<T>();
   }
 }
 

@@ -1,44 +1,44 @@
-// Launchers of the reductions that take their input as it is. The variant is the accumulator.
-#include "opforge/kernels/cuda/reduce.cuh"
+// The runtime's own reductions that are compiled ahead. The variant is the accumulator's Repr.
+#include "opforge/kernels/cuda/prebuilt.cuh"
 
 namespace opforge::cuda {
 namespace {
 
-template <class T>
-constexpr Launcher general() {
-  return general_reduce<Identity<T>>(static_cast<int>(repr_of<T>()));
-}
-
 template <Path P, Combiner C, class X>
-constexpr Launcher direct() {
-  return direct_reduce<P, Identity<float>, C, X>(static_cast<int>(Repr::kFloat32));
+constexpr Launcher plain() {
+  return prebuilt<P, Identity<float>, C>(static_cast<int>(Repr::kFloat32), Types<X>(), Types<>());
 }
 
-template <Combiner C>
-constexpr Launcher kLaunchers[] = {
-    direct<Path::kRows, C, float>(),
-    direct<Path::kRows, C, Float16>(),
-    direct<Path::kRows, C, Bfloat16>(),
-    direct<Path::kColumns, C, float>(),
-    direct<Path::kColumns, C, Float16>(),
-    direct<Path::kColumns, C, Bfloat16>(),
-    general<bool>(),
-    general<int8_t>(),
-    general<int16_t>(),
-    general<int32_t>(),
-    general<int64_t>(),
-    general<uint8_t>(),
-    general<uint16_t>(),
-    general<uint32_t>(),
-    general<uint64_t>(),
-    general<float>(),
-    general<double>(),
-};
+template <class... Y>
+constexpr Launcher add_partials() {
+  using Program = AddPartials<float, sizeof...(Y)>;
+  return prebuilt<Path::kRowProgram, Program>(0, typename Program::Inputs(), Types<Y...>());
+}
 
 }  // namespace
 
-extern const Launcher* const kPlainReduceLaunchers[] = {
-    kLaunchers<Combiner::kSum>, kLaunchers<Combiner::kProd>, kLaunchers<Combiner::kMax>,
-    kLaunchers<Combiner::kMin>};
+#define OPFORGE_FOR_EACH_FORM(path, combiner)           \
+  plain<Path::path, Combiner::combiner, float>(),       \
+      plain<Path::path, Combiner::combiner, Float16>(), \
+      plain<Path::path, Combiner::combiner, Bfloat16>()
+#define OPFORGE_FOR_EACH_PATH(combiner)                                                   \
+  OPFORGE_FOR_EACH_FORM(kStrided, combiner), OPFORGE_FOR_EACH_FORM(kDenseRows, combiner), \
+      OPFORGE_FOR_EACH_FORM(kDenseColumns, combiner)
+
+extern const Launcher kPlainReduceLaunchers[] = {
+    OPFORGE_FOR_EACH_PATH(kSum),
+    OPFORGE_FOR_EACH_PATH(kProd),
+    OPFORGE_FOR_EACH_PATH(kMax),
+    OPFORGE_FOR_EACH_PATH(kMin),
+    {},
+};
+
+extern const Launcher kAddOnePartialLaunchers[] = {
+    add_partials<float>(), add_partials<Float16>(), add_partials<Bfloat16>(), {}};
+
+extern const Launcher kAddTwoPartialsLaunchers[] = {add_partials<float, float>(),
+                                                    add_partials<Float16, Float16>(),
+                                                    add_partials<Bfloat16, Bfloat16>(),
+                                                    {}};
 
 }  // namespace opforge::cuda

@@ -1,13 +1,11 @@
 // Plans each job, and launches it on the calling thread's stream.
 #include "opforge/device/index_faults.h"
 #include "opforge/device/queue.h"
+#include "opforge/kernels/cuda/instances.h"
 #include "opforge/kernels/cuda/move.h"
 #include "opforge/kernels/cuda/plans.h"
 
 namespace opforge::cuda {
-
-extern const Launcher kCopyLaunchers[];
-extern const Launcher* const kPlainReduceLaunchers[];
 
 namespace {
 
@@ -17,38 +15,23 @@ void launch_on(Device device, Launch launch) {
   queue.check(launch(queue.target()));
 }
 
-const Launcher* launchers_of(const BoundKernel& bound) {
-  if (bound.kernel.launchers == nullptr) fail<DeviceError>("it was compiled without CUDA");
-  return bound.kernel.launchers;
-}
-
-Constants constants_of(const BoundKernel* kernel) {
-  return kernel != nullptr ? kernel->constants : Constants();
-}
-
 }  // namespace
 
-void run(const MapJob& job, Device device) {
-  MapPlan plan;
-  const int variant = plan_map(job, plan);
-  const Launcher* table = job.kernel != nullptr ? launchers_of(*job.kernel) : kCopyLaunchers;
-  const Launcher& launcher =
-      choose_launcher(table, variant, plan, job.sources.size(), job.sinks.size());
-  launch_on(device, [&](LaunchTarget target) {
-    return launcher.launch(&plan, constants_of(job.kernel), target);
-  });
-}
-
 void run(const ReduceJob& job, Device device) {
-  const Launcher& launcher =
-      job.kernel != nullptr ? choose_launcher(launchers_of(*job.kernel), job.kernel->variant, job)
-                            : choose_launcher(kPlainReduceLaunchers[static_cast<int>(job.combiner)],
-                                              static_cast<int>(job.accumulator.repr()), job);
+  const BoundKernel kernel =
+      job.kernel != nullptr ? *job.kernel : identity_kernel(job.accumulator, true);
+  Selection choice = {kernel, reduce_path(job), job.combiner};
+  for (const Source& in : job.sources) choice.forms.push_back(form_of(in));
+  settle(choice);
   ReducePlan plan;
-  const Tensor partials = plan_reduce(job, launcher.path, plan);
-  launch_on(device, [&](LaunchTarget target) {
-    return launcher.launch(&plan, constants_of(job.kernel), target);
-  });
+  std::vector<ReduceInput> inputs;
+  const Tensor partials = plan_reduce(job, choice.path, plan, inputs);
+  const ReduceGeometry& g = plan.geometry;
+  const int width = choice.path == Path::kStrided     ? kReduceThreads
+                    : choice.path == Path::kDenseRows ? g.lanes
+                                                      : kReduceThreads / g.lanes;
+  launch(choice, {g.tiles, g.pieces, width, kReduceThreads / width},
+         arguments_of(bytes_of(plan), inputs, kernel), device);
   if (partials.defined()) job.finish(partials);
 }
 

@@ -20,8 +20,4 @@ void search_on_gpu(const SearchJob& job, Device device);
 // scratch.
 void sort_on_gpu(const SortJob& job, Device device, int64_t most_at_once = int64_t{1} << 25);
 
-// Adds a folder that is searched for cuBLAS at its first use, before the loader's and the
-// toolkit's. It is laid out as the package `nvidia` that pip installs.
-void prefer_cublas_in(const char* folder);
-
 }  // namespace opforge::native

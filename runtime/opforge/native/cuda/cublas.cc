@@ -5,9 +5,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "opforge/core/error.h"
+#include "opforge/device/cuda_libraries.h"
 #include "opforge/device/memory.h"
 #include "opforge/device/queue.h"
 #include "opforge/native/cuda/backend.h"
@@ -20,22 +20,9 @@ namespace {
 constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 constexpr size_t kWorkspaceAlignment = 256;
 
-std::vector<std::string> preferred_folders;
-
-// A process holds one library of a name, so whoever loads cuBLAS first chooses for all. pip's copy
-// comes before the toolkit's, because it is the one that PyTorch was built for.
 void* open_library() {
   const std::string name = text("libcublas.so.", CUBLAS_VER_MAJOR);
-  if (void* loaded = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return loaded;
-  std::vector<std::string> paths;
-  for (const std::string& folder : preferred_folders) {
-    paths.push_back(text(folder, "/cu", CUBLAS_VER_MAJOR, "/lib/", name));
-    paths.push_back(text(folder, "/cublas/lib/", name));  // Before CUDA 13.
-  }
-  paths.insert(paths.end(), {name, text(OPFORGE_CUBLAS_DIR, "/", name)});
-  for (const std::string& path : paths) {
-    if (void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-  }
+  if (void* library = open_cuda_library("cublas", name)) return library;
   fail<DeviceError>("cannot load cuBLAS: add the folder of ", name, " to LD_LIBRARY_PATH (",
                     dlerror(), ")");
 }
@@ -111,8 +98,6 @@ void gemm(cublasHandle_t handle, const GemmCall& call, cudaDataType type) {
 }
 
 }  // namespace
-
-void prefer_cublas_in(const char* folder) { preferred_folders.emplace_back(folder); }
 
 void multiply_with_cublas(const Products& products, Device device) {
   const Queue queue(device);

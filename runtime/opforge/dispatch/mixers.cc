@@ -1,4 +1,4 @@
-#include "opforge/dispatch/passes.h"
+#include "opforge/dispatch/mixers.h"
 
 #include <numeric>
 
@@ -9,13 +9,6 @@
 
 namespace opforge::body {
 namespace {
-
-template <class Lists>
-Results copied(Lists lists) {
-  Results result;
-  for (const auto& list : lists) result.emplace_back(list.begin(), list.end());
-  return result;
-}
 
 // `shape` with leading axes of size 1, up to the rank of the elements.
 Shape padded(const Shape& shape, const Shape& elements) {
@@ -114,25 +107,6 @@ Tensor linear_scan(const Tensor& factors, const Tensor& terms, Scalar start, boo
                                         static_cast<double*>(states.data()), states.size() / length,
                                         length, start.as<double>(), reversed});
   return states;
-}
-
-LinedUp::LinedUp(const Call& outer, NewAxes axes, Expand expand)
-    : inputs_(copied(outer.inputs)),
-      outputs_(copied(outer.outputs)),
-      input_lists_(as_inputs(inputs_)),
-      output_lists_(outputs_.begin(), outputs_.end()),
-      call_(outer) {
-  const auto add_axis = [&](Tensor& x, int64_t axis) {
-    if (x.defined()) x = expand(x, axis);
-  };
-  for (const auto& [input, axis] : axes) {
-    add_axis(inputs_[input][0], axis);
-    for (size_t k = 0; k < outputs_.size(); ++k) {
-      if (outer.op.outputs[k].gradient_of == input) add_axis(outputs_[k][0], axis);
-    }
-  }
-  call_.inputs = input_lists_;
-  call_.outputs = output_lists_;
 }
 
 }  // namespace opforge::body

@@ -1,4 +1,4 @@
-// What generated kernel bodies call for values that depend on where an element lies.
+// The regions that the runtime's own kernels compute: scans, `at` and `add_at`. Also positions.
 #pragma once
 
 #include "opforge/core/views.h"
@@ -33,27 +33,5 @@ Tensor add_at(const Tensor& values, int64_t axis, const Tensor& index, const Sha
 // which leads on to factor * state + term.
 Tensor linear_scan(const Tensor& factors, const Tensor& terms, Scalar start, bool reversed,
                    const Shape& elements, const std::optional<Ints>& axes);
-
-// An input, and an axis of size 1 that it gets before the inputs are broadcast.
-using NewAxes = std::initializer_list<std::pair<int, int64_t>>;
-
-// A call whose inputs have their new axes, as do the gradients of those inputs.
-class LinedUp {
- public:
-  using Expand = Tensor (*)(const Tensor&, int64_t axis);
-
-  LinedUp(const Call& outer, NewAxes axes, Expand expand = views::expand_dims);
-  LinedUp(const LinedUp&) = delete;
-  LinedUp& operator=(const LinedUp&) = delete;
-
-  const Call& call() const { return call_; }
-
- private:
-  Results inputs_;
-  Results outputs_;
-  std::vector<Input> input_lists_;
-  std::vector<std::span<Tensor>> output_lists_;
-  Call call_;
-};
 
 }  // namespace opforge::body

@@ -1,0 +1,1 @@
+"""Splices the calls of a composition into kernels, wherever that keeps its values."""

@@ -1119,11 +1119,12 @@ ops:
       The variance along the given axes, or along all. The divisor is the count minus correction,
       and the result is NaN unless that is positive.
     kernel: |
-      value = cast(x, U)  # The rest is as in layer_norm.
-      scale = scale_for_squares(max(value) * 0.5 - min(value) * 0.5)
-      rough = value * scale - stop_gradient(sum(value * (1 / count())) * scale)
-      divisor = count() - correction if count() > correction else nan
-      y = sum(square(rough - mean(rough))) / divisor / scale / scale
+      value = cast(x, U)
+      # As in layer_norm. Halves, and terms that are scaled before they are summed, cannot overflow.
+      first = minimum(maximum(sum(value * (1 / count())), min(value)), max(value))
+      rough = value * 0.5 - stop_gradient(first * 0.5)
+      half = rough - sum(rough * (1 / count()))
+      y = sum(half * (4 / (count() - correction)) * half) * (1 if count() > correction else nan)
     examples:
       - {x: [[1, 2], [3, 8]], axis: 0, y: [1, 9]}
       - {x: [1, 2, 3], correction: 1, y: 1}
@@ -1135,7 +1136,7 @@ ops:
     <<: *dispersion
     doc: The square root of var. Where it is 0, so is its gradient.
     kernel: |
-      value = cast(x, U)
+      value = cast(x, U)  # The rest is as in layer_norm.
       scale = scale_for_squares(max(value) * 0.5 - min(value) * 0.5)
       rough = value * scale - stop_gradient(sum(value * (1 / count())) * scale)
       divisor = count() - correction if count() > correction else nan

@@ -28,7 +28,8 @@ NAMES = [
     for name, function in FUNCTIONS.items()
     if function.takes in ("any", "number", "float")
     and not function.is_predicate
-    and name not in ("stop_gradient", "nextafter")  # They have no real value to be near.
+    # They have no real value to be near.
+    and name not in ("stop_gradient", "nextafter", "scale_for_squares")
 ]
 SAMPLES = 1 << 20
 

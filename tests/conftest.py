@@ -50,9 +50,9 @@ def emulator(build_dir):
 
 @pytest.fixture(scope="session", autouse=True)
 def caches(tmp_path_factory):
-    """Nothing compiled by an earlier run is used, and nothing is left in the user's caches."""
+    """Nothing is left in the user's caches. ./dev names one that the C++ tests fill too."""
     folder = tmp_path_factory.mktemp("caches")
-    os.environ["OPFORGE_CACHE_DIR"] = str(folder / "opforge")
+    os.environ.setdefault("OPFORGE_CACHE_DIR", str(folder / "opforge"))
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..catalogue.dtypes import DType
 from ..catalogue.model import Catalogue, Op, TensorArg
-from ..kernel.graph import in_order
+from ..kernel.graph import Node, in_order
 from ..kernel.program import Program, forward_program
 from .bodies import Bodies, kept_shape, only_one
 from .calls import Call, lined_up
@@ -20,6 +20,13 @@ STEP = 1e-6  # Relative, but for values below 1.
 
 
 @functools.cache
+def _is_mean(node: Node, of: Node) -> bool:
+    """Its terms may be scaled before they are summed, or after."""
+    if node.op == "divide":
+        return node.args[0].op == "sum" and node.args[0].args == (of,)
+    return node.op == "sum" and node.args[0].op == "multiply" and node.args[0].args[0] is of
+
+
 def gradient_is_slope(op: Op, catalogue: Catalogue) -> bool:
     """
     With stop_gradient it is meant not to be. But what is stopped in exp(x - shift) only guards
@@ -29,12 +36,8 @@ def gradient_is_slope(op: Op, catalogue: Catalogue) -> bool:
         return True
     nodes = in_order(forward_program(op, catalogue).results.values())
     exponents = {node.args[0] for node in nodes if node.op == "exp"}
-    centred = {
-        node.args[0]
-        for node in nodes
-        if node.op == "subtract" and node.args[1].op == "divide"
-        if node.args[1].args[0].op == "sum" and node.args[1].args[0].args == node.args[:1]
-    }
+    differences = (node.args for node in nodes if node.op == "subtract")
+    centred = {z for z, subtracted in differences if _is_mean(subtracted, z)}
     shifts = {n.args[1] for n in exponents | centred if n.op in ("subtract", "gap_between")}
     return all(node in shifts for node in nodes if node.op == "stop_gradient")
 

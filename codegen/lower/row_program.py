@@ -20,8 +20,8 @@ def combiner_of(total: Node) -> str:
 
 
 def may_add_bits(region: Region) -> int:
-    """Of the gradients that may well be sums over the rows: all but the first input's."""
-    others = region.program.op.inputs[1:]
+    """Of the gradients that may well be sums over the rows: all but the first."""
+    others = list(region.program.op.gradients)[1:]
     return sum(
         1 << index
         for index, write in enumerate(region.writes, len(region.operands))

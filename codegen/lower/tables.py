@@ -218,8 +218,8 @@ def _launchers(
 
 
 def _is_likely_summed(region: Region, write: Write) -> bool:
-    """An input that has another type than the first is likely to be a weight."""
+    """An input that has another type than the first with a gradient is likely to be a weight."""
     source = write.target.gradient_of if isinstance(write.target, TensorArg) else None
     if source is None or region.kind != Kind.ROW or is_per_row(region, write):
         return False
-    return source.type is not region.program.op.inputs[0].type
+    return source.type is not next(iter(region.program.op.gradients)).type

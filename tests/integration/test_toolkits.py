@@ -49,7 +49,8 @@ def test_a_broken_toolkit_gives_a_cpu_build_unless_cuda_is_demanded(configure):
     [
         (11080, [], "CUDA 12.1 or later is needed"),
         (12040, ["cub/device/device_radix_sort.cuh"], "lacks cuBLAS's headers"),
-        (12040, ["cublas_v2.h"], "lacks CUB's headers"),
+        (12040, ["cublas_v2.h"], "lacks NVRTC's header"),
+        (12040, ["cublas_v2.h", "nvrtc.h"], "lacks CUB's headers"),
     ],
 )
 def test_an_old_or_partial_toolkit_gives_a_cpu_build_and_says_why(

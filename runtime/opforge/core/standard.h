@@ -46,4 +46,8 @@ template <class... T> using index_sequence_for = typename counted<sizeof...(T)>:
 
 }  // namespace std
 
+#ifdef __CUDACC_RTC__
+#define __builtin_memcpy memcpy
+#endif
+
 #endif

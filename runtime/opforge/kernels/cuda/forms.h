@@ -54,11 +54,11 @@ template <class X>
 OPFORGE_HOST_DEVICE constexpr Form form_of() {
   if constexpr (std::is_same_v<X, Position>) {
     return kPositionForm;
-  } else if constexpr (requires { X::sum; }) {
+  } else if constexpr (requires(X x) { x.sum; }) {
     return form_of<decltype(X::sum)>() | kSummedForm;
-  } else if constexpr (requires { X::unrounded; }) {
+  } else if constexpr (requires(X x) { x.unrounded; }) {
     return rounded_form(Repr(form_of<typename X::From>()), Repr(form_of<typename X::Through>()));
-  } else if constexpr (requires { X::narrow; }) {
+  } else if constexpr (requires(X x) { x.narrow; }) {
     return Form(sizeof(X) == 1 ? Repr::kNarrow8 : Repr::kNarrow16);
   } else if constexpr (std::is_class_v<X>) {
     return Form(std::is_same_v<X, Float16> ? Repr::kFloat16 : Repr::kBfloat16);
@@ -66,6 +66,11 @@ OPFORGE_HOST_DEVICE constexpr Form form_of() {
     return Form(repr_of<X>());
   }
 }
+
+// The host and the kernels must agree on these, whichever compiler reads them.
+static_assert(form_of<Summed<float>>() == (form_of<float>() | kSummedForm));
+static_assert(form_of<Narrow<uint8_t>>() == Form(Repr::kNarrow8));
+static_assert((form_of<Rounded<float, Float16>>() & kRoundedForm) != 0);
 
 inline constexpr int kPackBytes = 16;
 

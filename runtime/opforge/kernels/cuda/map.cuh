@@ -62,7 +62,7 @@ struct MapTile<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   OPFORGE_INLINE void apply(Data data, Offset offset, std::index_sequence<I...> /*inputs*/,
                             std::index_sequence<O...> /*outputs*/, const Pack<Stored<X>, V>... in,
                             Pack<Stored<Y>, V>... out) {
-    if constexpr (requires { &F::prepare; }) {
+    if constexpr (requires(F own, In... values) { own.prepare(values...); }) {
       functor.prepare(argument<In, X>(operands[I], data(I), in.get(0))...);
     }
     OPFORGE_UNROLL

@@ -86,7 +86,7 @@ OPFORGE_INLINE auto decoded(Stored<X> element, const FloatFormat& format) {
 
 template <class Y, class From>
 OPFORGE_INLINE Stored<Y> encoded(From value, const FloatFormat& format) {
-  if constexpr (requires { Y::narrow; }) {
+  if constexpr (requires(Y y) { y.narrow; }) {
     return {static_cast<decltype(Y::narrow)>(encode(round_to_odd(value), format))};
   } else {
     return narrow<Y>(value);

@@ -39,6 +39,12 @@ struct Total {
   T& value;
 };
 
+// Within Row, nvcc would take a `requires` for false.
+template <class Y>
+constexpr bool kIsSummed = false;
+template <class T>
+constexpr bool kIsSummed<Summed<T>> = true;
+
 // What a thread keeps from one run of the program to the next.
 template <size_t Slot, class T>
 struct TotalSlot {
@@ -208,7 +214,7 @@ class Row<F, Types<X...>, Types<Y...>, Types<T...>, std::index_sequence<K...>,
   template <int N>
   __device__ __forceinline__ auto output(Nth<N> /*which*/) {
     using Form = NthType<N, Types<Y...>>;
-    if constexpr (requires { Form::sum; }) {
+    if constexpr (kIsSummed<Form>) {
       return Sums<decltype(Form::sum)>{state_.SumsSlot<N, Form, kHeld>::sums};
     } else {
       return Output<N>{operands_[kInputs + N].operand, {}};
@@ -369,7 +375,7 @@ class Row<F, Types<X...>, Types<Y...>, Types<T...>, std::index_sequence<K...>,
 
   template <size_t N, class Form>
   __device__ __forceinline__ void clear_sums() {
-    if constexpr (requires { Form::sum; }) {
+    if constexpr (kIsSummed<Form>) {
       OPFORGE_UNROLL
       for (auto& sum : state_.SumsSlot<N, Form, kHeld>::sums) sum = -0.F;
     }
@@ -378,7 +384,7 @@ class Row<F, Types<X...>, Types<Y...>, Types<T...>, std::index_sequence<K...>,
   // Into the block's own row of partial sums.
   template <size_t N, class Form>
   __device__ __forceinline__ void store_sums(bool adds) {
-    if constexpr (requires { Form::sum; }) {
+    if constexpr (kIsSummed<Form>) {
       using Sum = decltype(Form::sum);
       const RowOperand& out = operands_[kInputs + N];
       if (out.operand.data == nullptr) return;

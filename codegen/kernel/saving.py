@@ -32,8 +32,8 @@ def saving(forward: Program, backward: Program, catalogue: Catalogue) -> Saving 
         totals = set()
     output, from_output = _from_output(forward, backward, totals, catalogue)
     replaced = {node: graph.place("saved", value=node, level=Level.REDUCED) for node in totals}
-    for node, (is_missing, recovered) in from_output.items():
-        sides = graph.substituted((node, recovered), replaced)
+    for node, (is_missing, *ways) in from_output.items():
+        sides = graph.substituted(ways, replaced)
         replaced[node] = graph.make("where", is_missing, *sides)
     roots = graph.substituted(backward.roots, replaced)
     saves = tuple(node.value for node in in_order(roots) if node.op == "saved")
@@ -61,17 +61,19 @@ def saving(forward: Program, backward: Program, catalogue: Catalogue) -> Saving 
 
 def _from_output(
     forward: Program, backward: Program, totals: set[Node], catalogue: Catalogue
-) -> tuple[TensorArg | None, dict[Node, tuple[Node, Node]]]:
+) -> tuple[TensorArg | None, dict[Node, tuple[Node, Node, Node]]]:
     """
     The output as an optional input, if that spares a math function and no more is loaded for it.
-    Also the node that it gives, with whether the output is missing, and the way to that node.
+    Also the node that it gives, with whether the output is missing, and the ways to that node
+    without the output and with it. Both round alike, so the gradient's bits do not tell them apart.
     """
     op, graph = forward.op, forward.graph
     if len(op.outputs) > 1 or op.outputs[0] in forward.reduced:
         return None, {}
     (output,) = op.outputs
     y = graph.input(TensorArg(output.name, output.type))
-    node, recovered = _inverse(forward, forward.results[output], y)
+    result = _varying_side(forward.results[output])
+    node, recovered = _inverse(forward, result, y)
     before = _work(backward.roots, totals)
     after = _work(backward.roots, totals | {node})
     is_better = after[0] < before[0] and after[1] < before[1]
@@ -79,19 +81,24 @@ def _from_output(
         return None, {}
     given = TypeVariable(f"dtype of {output.name}", TypeSet(frozenset(["float"])))
     is_missing = Host("bool", f"!call.input({len(op.inputs)}).defined()", f"{output.name} is None")
-    found = {node: (graph.make("host", value=is_missing), recovered)}
+    (recomputed,) = graph.substituted([recovered], {y: result})
+    found = {node: (graph.make("host", value=is_missing), recomputed, recovered)}
     return TensorArg(output.name, given, is_optional=True), found
 
 
-def _inverse(forward: Program, root: Node, y: Node) -> tuple[Node, Node]:
-    """A node from which the output follows, and that node from the output. Nothing cancels."""
-    graph = forward.graph
-    # Where such a choice gives a constant, it masks the gradient too.
+def _varying_side(root: Node) -> Node:
+    """Of choices for whole rows. Where one gives a constant, it masks the gradient too."""
     while root.op == "where" and root.args[0].level != Level.FULL:
         varying = [side for side in root.args[1:] if not side.is_uniform]
         if len(varying) != 1:
             break
         root = varying[0]
+    return root
+
+
+def _inverse(forward: Program, root: Node, y: Node) -> tuple[Node, Node]:
+    """A node from which the output follows, and that node from the output. Nothing cancels."""
+    graph = forward.graph
     if root.op == "divide" and has_safe_reciprocal(root.args[1]):
         return root.args[0], graph.make("multiply", y, root.args[1])
     for values, factor in (root.args, root.args[::-1]) if root.op == "multiply" else ():

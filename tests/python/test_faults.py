@@ -358,7 +358,7 @@ left = lambda: [p.name for p in Path(sys.argv[2]).glob("plugins/*")]
 cap(resource.RLIMIT_FSIZE, 100)
 print(failure(OSError, call).errno, left())
 cap(resource.RLIMIT_FSIZE, 15000)
-print("File size limit" in str(failure(of.CompilerError, call)), left())
+print("File too large" in str(failure(of.CompilerError, call)), left())
 cap(resource.RLIMIT_FSIZE, resource.getrlimit(resource.RLIMIT_FSIZE)[1])
 print(call())
 """

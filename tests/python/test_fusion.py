@@ -19,7 +19,7 @@ def test_a_gather_counts_from_the_end_and_reports_a_bad_index(row_ops, device):
     expected = scipy.special.softmax(X[:2].astype(float), -1)[[0, 1], [-1, 3]]
     np.testing.assert_allclose(row_ops.picked_score(x, index)[:, 0].tolist(), expected, rtol=1e-5)
     with pytest.raises(IndexError, match=r"picked_score: .*-257.*256"):
-        row_ops.picked_score(x, index * 257).tolist()
+        row_ops.picked_score(x, index - 256).tolist()
 
 
 def test_a_bad_class_leaves_out_as_it_was():

@@ -183,7 +183,9 @@ def test_a_result_may_be_overwritten_before_the_gradient(device):
     x, arriving = drawn([(3, 70)] * 2)
     own, seed = on(device, [x, arriving])
     y, pull = of.vjp(of.softmax, own)
+    (before,) = pull(seed)
     of.negative(seed, out=y)
+    assert pull(seed)[0].tolist() == before.tolist()
     assert_close(pull(seed), with_gradients(ROW_OPS["softmax"][2], [x], arriving)[1:])
 
 

@@ -33,6 +33,7 @@ std::string unique_path(int file) {
 // Whether it succeeded. All that it prints goes to `log`.
 bool run(const std::vector<std::string>& command, const std::filesystem::path& log) {
   std::vector<char*> words;
+  words.reserve(command.size() + 1);
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   posix_spawn_file_actions_t actions;

@@ -49,9 +49,9 @@ bool suits(const Launcher& row, const Selection& selection, uint32_t wide) {
 std::string type_name(Form form) {
   if (form == kPositionForm) return "cuda::Position";
   const auto repr = static_cast<Repr>(form & 15);
-  const std::string own = repr == Repr::kNarrow8    ? "cuda::Narrow<uint8_t>"
-                          : repr == Repr::kNarrow16 ? "cuda::Narrow<uint16_t>"
-                                                    : compile::type_name(repr);
+  std::string own = repr == Repr::kNarrow8    ? "cuda::Narrow<uint8_t>"
+                    : repr == Repr::kNarrow16 ? "cuda::Narrow<uint16_t>"
+                                              : compile::type_name(repr);
   if ((form & kSummedForm) != 0) return text("cuda::Summed<", own, ">");
   if ((form & kRoundedForm) == 0) return own;
   return text("cuda::Rounded<", own, ", ", type_name(form >> 4 & 15), ">");

@@ -107,7 +107,7 @@ class PlannedMap {
         plan_.has_packs &= indexer.size[0].value >= lanes_ && plan_.count < kSmallIndex;
       }
     }
-    const int width = width_of(selection_.forms[inputs]);
+    const int width = std::max(width_of(selection_.forms[inputs]), 1);  // Only a position has none.
     if (plan_.has_packs) plan_.head = head_of(operands_[inputs].data, width, lanes_, plan_.count);
   }
 

@@ -76,7 +76,7 @@ def _version_of(compiler: list[str]) -> str:
 def find_toolchain(*, with_cuda: bool) -> Toolchain:
     compiler = _find_cxx()
     version = _version_of(compiler)
-    common = [*compiler, "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden", "-pipe"]
+    common = [*compiler, "-std=c++20", "-shared", "-fPIC", "-fvisibility=hidden"]
     common += ["-DNDEBUG", f"-DOPFORGE_WITH_CUDA={int(has_cuda())}", *_setting("cxx")]
     common += [f"-I{PACKAGE / 'include'}", f"-I{PACKAGE / 'runtime'}"]
     loops = [*common, "-O3"]

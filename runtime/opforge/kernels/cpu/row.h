@@ -7,6 +7,13 @@
 #include "opforge/kernels/cpu/fold_loops.h"
 #include "opforge/kernels/cpu/row_tile.h"
 
+// A sanitizer takes many minutes over a program that is one function.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define OPFORGE_ROW_PART __attribute__((noinline))
+#else
+#define OPFORGE_ROW_PART OPFORGE_INLINE
+#endif
+
 namespace opforge::cpu {
 namespace {  // NOLINT(google-build-namespaces): each instruction set keeps its own copy.
 
@@ -101,7 +108,7 @@ struct Total : PerRow<T> {
       block.lanes[lane] = identity<T>(C);
     });
   }
-  OPFORGE_INLINE void finish(const RowTile& tile) {
+  OPFORGE_ROW_PART void finish(const RowTile& tile) {
     if (tile.rows == 0) this->fill(fold<C>(lanes, kGranule, false));
     if (tile.totals != nullptr) __builtin_memcpy(tile.totals[Slot], lanes, sizeof lanes);
   }
@@ -139,7 +146,7 @@ class Row {
   }
 
   template <int N, class Body>
-  OPFORGE_INLINE void row_output(Nth<N> which, Body body) const {
+  OPFORGE_ROW_PART void row_output(Nth<N> which, Body body) const {
     if (!is_active(Program::kSteps - 1)) return;
     auto out = output(which);
     if (tile_.rows == 0) return out.set(first_lane(0), body(first_lane(0)));
@@ -154,7 +161,7 @@ class Row {
   }
 
   template <class Body>
-  OPFORGE_INLINE auto once(Body body) const {
+  OPFORGE_ROW_PART auto once(Body body) const {
     PerRow<decltype(body(Lane{}))> values;
     if (tile_.rows == 0) {
       values.fill(body(first_lane(0)));
@@ -165,7 +172,7 @@ class Row {
   }
 
   template <class... Part, class Body>
-  OPFORGE_INLINE void step(int step, Body body, Part&... parts) {
+  OPFORGE_ROW_PART void step(int step, Body body, Part&... parts) {
     if (!is_active(step)) return (parts.resume(tile_), ...);
     (parts.start(tile_), ...);
     const size_t count = tile_.count;
@@ -247,7 +254,7 @@ class Row {
     return kWidths[operand];
   }
 
-  OPFORGE_INLINE Lane first_lane(size_t at) const {
+  OPFORGE_ROW_PART Lane first_lane(size_t at) const {
     Lane i;
     i.lane = 0;
     i.first = at;
@@ -279,7 +286,7 @@ class Row {
   }
 
   // A burst of prefetches would stall the core, so each granule of each loop asks for its share.
-  OPFORGE_INLINE void prefetch() {
+  OPFORGE_ROW_PART void prefetch() {
     constexpr int64_t kShare = kGranule / (kLoops > 4 ? 4 : kLoops > 0 ? kLoops : 1);
     unrolled<kStreams>([&](int k) {
       prefetch_ahead(ahead_[k].address, kShare * sizeof(float), 0);

@@ -50,7 +50,9 @@ def _unit(op: LoweredOp, catalogue: Catalogue) -> Data:
         **context,
     )
     expand = op.descriptors[-1].expand
-    ends = [render("expansion.cc.j2", op=op, statements=s, **context) for s in ([], expand)]
+    ends = ["", ""]
+    if expand:
+        ends = [render("expansion.cc.j2", op=op, statements=s, **context) for s in ([], expand)]
     outlines = {part.role: _outline(part, catalogue) for part in op.descriptors + op.variants}
     outlines["forward"] |= {
         "parameters": parameters(op.op),
@@ -58,7 +60,7 @@ def _unit(op: LoweredOp, catalogue: Catalogue) -> Data:
     }
     return {
         "text": text,
-        "ends": ends if expand else ["", ""],
+        "ends": ends,
         "kernels": list(kernels),
         "outlines": outlines,
     }

@@ -74,9 +74,10 @@ class LoweredOp:
 
 def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
     lowered = LoweredOp(op)
-    report, backward = Report(), backward_signature(op) if op.gradients else None
+    report, programs = Report(), None
     with report.within():
         programs = _lower_forward(lowered, catalogue)
+    backward = _backward_of(op, programs)
     with report.within():
         written = _written_gradients(lowered, backward, catalogue) if backward else None
     report.stop_on_mistake()
@@ -86,6 +87,13 @@ def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
         note = " It may return views of those." if any(op.gradients.values()) else ""
         lowered.apis.append(api_of(backward, backward.doc + note))
     return lowered
+
+
+def _backward_of(op: Op, programs: Programs | None) -> Signature | None:
+    """Arguments compare by identity, so all must use the signature that a program has made."""
+    if programs and programs.backward:
+        return programs.backward.signature
+    return backward_signature(op) if op.gradients else None
 
 
 @dataclass
@@ -236,8 +244,7 @@ def _lower_fused(part: Fused, catalogue: Catalogue) -> LoweredOp:
     if part.program.checks:
         forward.fields["checks_indices"] = "true"
     lowered.descriptors.append(forward)
-    if op.gradients:
-        backward = backward_signature(op)
+    if backward := _backward_of(op, body.programs):
         _lower_backward(
             lowered, backward, _Body("kMove", set(backward.inputs), []), body.programs, catalogue
         )
@@ -275,12 +282,11 @@ def _lower_backward(
         _derive_kernel(lowered, programs.backward, body, catalogue)
     elif automatic:
         (_derive_move if op.body_kind == "move" else _derive_composed)(lowered, backward, body)
-    read = {arg.name for arg in body.reads}  # A program has a signature of its own.
     described = describe(
         "backward",
         backward,
         family=body.family,
-        unread={arg for arg in backward.inputs if arg.name not in read},
+        unread=set(backward.inputs) - body.reads,
         rule=[f"rule::backward_rule(call, {_descriptor(op)}, shapes);"],
         run=body.run,
         adjoints=automatic if op.body_kind == "move" else [],

@@ -21,12 +21,12 @@ class Location:
     text: str = ""
     index: int = 0
 
-    def describe(self, message: str) -> str:
+    def describe(self, message: str, severity: str = "error") -> str:
         start = self.text.rfind("\n", 0, self.index) + 1
         line = self.text[start:].split("\n", 1)[0].rstrip("\r\0").lstrip("\ufeff")
         before = self.text[start : self.index].lstrip("\ufeff")
         number = self.text.count("\n", 0, start) + 1
-        heading = f"{self.path}:{number}:{len(before) + 1}: error: {message}"
+        heading = f"{self.path}:{number}:{len(before) + 1}: {severity}: {message}"
         return (
             f"{heading}\n  {line}\n  {''.join(map(_blank, before))}^" if line.strip() else heading
         )

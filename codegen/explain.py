@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from . import cxx
 from .catalogue.model import Catalogue, Op
-from .kernel.show import body_text, schedule_text
 from .limits import room_to_recurse
 from .lower.ops import LoweredOp, lower_op
 from .lower.python import parameters
 from .lower.reference import derivation_text
+from .rules.checks import dims_text
 from .rules.moves import returns_views
 
 
@@ -19,6 +19,7 @@ def explain(op: Op, catalogue: Catalogue) -> str:
     shapes = [f"{name}: {code.text}" for name, code in op.shapes.items()]
     sections = {
         "Dtypes": list(_dtypes(op, catalogue)),
+        "Sizes": [f"{arg.name}: {dims_text(dims)}" for arg, dims in op.dims.items()],
         "Requires": [code.text for code in op.require],
         "Shape rule": shapes or ["follows from the body"],
         f"Body ({op.body_kind})": [op.body.text],
@@ -49,14 +50,14 @@ def _kind(op: Op) -> str:
 
 
 def _schedule(lowered: LoweredOp, role: str) -> Iterator[str]:
-    if not lowered.schedules and role == "forward":
+    if not lowered.kernels and role == "forward":
         yield _kind(lowered.op)
     for number, part in enumerate(lowered.fused, 1):
-        if role in part.schedules:
+        if role in part.kernels:
             called = ", ".join(callee.name for callee in part.callees)
             yield f"fused kernel {number}, of {called or 'casts'}:"
-            yield from (f"  {line}" for line in schedule_text(part.schedules[role]))
-    yield from schedule_text(lowered.schedules.get(role, ()))
+            yield from (f"  {line}" for line in part.kernels[role].schedule_text())
+    yield from lowered.kernels[role].schedule_text() if role in lowered.kernels else ()
 
 
 def _gradient(lowered: LoweredOp) -> Iterator[str]:
@@ -66,8 +67,7 @@ def _gradient(lowered: LoweredOp) -> Iterator[str]:
     yield from (f"grad_{arg.name} = {code.text}" for arg, code in op.gradients.items() if code)
     derived = ", ".join(arg.name for arg, code in op.gradients.items() if code is None)
     if derived and op.body_kind == "kernel":
-        program = lowered.schedules["backward"][0].program
-        yield from body_text({arg.name: node for arg, node in program.results.items()})
+        yield from lowered.kernels["backward"].body_text()
     elif derived:
         way = (
             "the move, run backwards" if op.body_kind == "move" else "through the ops that it calls"

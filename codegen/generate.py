@@ -1,16 +1,22 @@
 """A catalogue's sources, as text."""
 
 import re
+from dataclasses import replace
 
+from . import cxx
 from .catalogue.dtypes import MACHINE
 from .catalogue.load import ROOT
+from .catalogue.model import Catalogue
 from .check import Checked
+from .diagnostics import CatalogueError
 from .limits import room_to_recurse
 from .lower import python, reference, shards
+from .lower.ops import NEXT_DERIVATIVE, LoweredOp, lower_derivative
 from .lower.shape_rules import shape_rule
 from .output import render
+from .rules.op_calls import descriptor
 
-_DEVICE_HEADERS = ("cuda/map.cuh", "cuda/reduce.cuh", "cuda/row.cuh", "math.h")
+_DEVICE_HEADERS = ("cuda/map.cuh", "cuda/nest.cuh", "cuda/reduce.cuh", "cuda/row.cuh", "math.h")
 
 
 def device_headers() -> dict[str, str]:
@@ -24,10 +30,31 @@ def device_headers() -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
+def _with_second_derivative(lowered: LoweredOp, catalogue: Catalogue) -> LoweredOp:
+    """A library cannot generate more when it is asked for a higher one, as opforge.load does."""
+
+    def with_next(own: LoweredOp, statement: str) -> LoweredOp:
+        return replace(own, functions={**own.functions, NEXT_DERIVATIVE: [statement]})
+
+    def refusing(own: LoweredOp, cause: str) -> LoweredOp:
+        return with_next(own, f"fail<TypeError>({cxx.string(cause)});")
+
+    if not lowered.has_next_derivative:
+        return lowered
+    try:
+        second = lower_derivative(lowered.op, 2, catalogue)
+    except CatalogueError as error:
+        return refusing(lowered, f"it has no second derivative: {error.cause}")
+    limit = f"{lowered.name} was compiled ahead with two derivatives; opforge.load gives any number"
+    own = with_next(lowered, f"return {descriptor(catalogue.namespace, second.name)};")
+    return replace(own, fused=[refusing(second, limit)])
+
+
 @room_to_recurse()
 def generate(checked: Checked) -> dict[str, str]:
     """By path."""
-    catalogue, ops, namespace = checked.catalogue, checked.ops, checked.catalogue.namespace
+    catalogue, namespace = checked.catalogue, checked.catalogue.namespace
+    ops = [_with_second_derivative(op, catalogue) for op in checked.ops]
     files: dict[str, str] = {}
 
     def add(path: str, template: str, **context: object) -> None:

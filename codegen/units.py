@@ -3,6 +3,7 @@ A catalogue as opforge.load takes it: plain data, with an outline of each op and
 unit, which is compiled at the op's first call. python/src/outlines.cc reads it.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from .catalogue.dtypes import DType
@@ -10,7 +11,7 @@ from .catalogue.model import Attr, Catalogue, Signature, TypeVariable
 from .check import Checked
 from .limits import room_to_recurse
 from .lower.descriptor import Descriptor, allowed_text, runtime_type, variable_bits
-from .lower.ops import LoweredOp
+from .lower.ops import NEXT_DERIVATIVE, LoweredOp, lower_derivative
 from .lower.python import parameters
 from .lower.shape_rules import shape_rule
 from .output import render
@@ -30,6 +31,12 @@ def units(checked: Checked) -> Data:
     }
 
 
+@room_to_recurse()
+def derivative_unit(catalogue: Catalogue, name: str, order: int) -> Data:
+    """Of a kernel with subscripts. It is made when a tape first needs it."""
+    return _unit(lower_derivative(catalogue.ops[name], order, catalogue), catalogue)
+
+
 def _dtype(dtype: DType, catalogue: Catalogue) -> Data:
     """A built-in one has only its name."""
     if dtype.namespace != catalogue.namespace:
@@ -40,6 +47,10 @@ def _dtype(dtype: DType, catalogue: Catalogue) -> Data:
 
 def _unit(op: LoweredOp, catalogue: Catalogue) -> Data:
     """Its kernels' texts stand apart, so that most edits of a kernel leave the unit as it is."""
+    if op.has_next_derivative:
+        op = replace(
+            op, functions={**op.functions, NEXT_DERIVATIVE: ["return linker_.next_derivative();"]}
+        )
     kernels = dict.fromkeys(loop.text for table in op.all_tables for loop in table.loops)
     context = {"namespace": catalogue.namespace, "is_unit": True}
     text = render(
@@ -51,7 +62,7 @@ def _unit(op: LoweredOp, catalogue: Catalogue) -> Data:
     )
     expand = op.descriptors[-1].expand
     ends = ["", ""]
-    if expand:
+    if expand and not op.has_next_derivative:
         ends = [render("expansion.cc.j2", op=op, statements=s, **context) for s in ([], expand)]
     outlines = {part.role: _outline(part, catalogue) for part in op.descriptors + op.variants}
     outlines["forward"] |= {

@@ -6,7 +6,7 @@ file(GLOB shared_sources CONFIGURE_DEPENDS
   opforge/*.cc opforge/core/*.cc opforge/kernels/*.cc opforge/dispatch/*.cc
   opforge/autograd/*.cc opforge/graph/*.cc)
 # They are added below, where they are needed.
-list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars).cc$")
+list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars|nests|subscripts).cc$")
 target_sources(opforge PRIVATE
   ${shared_sources}
   opforge/device/cpu_cache.cc
@@ -46,6 +46,7 @@ endif()
 
 if(OPFORGE_WITH_CUDA)
   file(GLOB planners CONFIGURE_DEPENDS opforge/kernels/cuda/*.cc)
+  list(FILTER planners EXCLUDE REGEX "/nests.cc$")
   target_sources(opforge PRIVATE
     ${planners}
     opforge/compile/nvrtc.cc
@@ -81,6 +82,10 @@ get_target_property(has_native_ops opforge OPFORGE_HAS_NATIVE_OPS)
 if(has_native_ops)
   include("${PROJECT_SOURCE_DIR}/cmake/Native.cmake")
   opforge_add_isa_sources(opforge opforge/native/cpu/flags.cc)
+  # A kernel with subscripts may hand a product to the same libraries, so it needs the op matmul.
+  target_sources(opforge PRIVATE
+    opforge/dispatch/subscripts.cc opforge/kernels/nests.cc opforge/kernels/cpu/nests.cc
+    $<$<BOOL:${OPFORGE_WITH_CUDA}>:${CMAKE_CURRENT_SOURCE_DIR}/opforge/kernels/cuda/nests.cc>)
 endif()
 
 get_target_property(is_partial opforge OPFORGE_IS_PARTIAL)

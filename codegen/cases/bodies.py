@@ -15,16 +15,20 @@ from ..kernel.assignments import compute_assignments
 from ..kernel.graph import Node
 from ..kernel.numbers import narrowed_numbers, types_met
 from ..kernel.program import Program, forward_program
+from ..kernel.subscripts import has_subscripts
+from ..nests.program import NestProgram, nest_program
 from ..rules.moves import index_inputs
 from .calls import Call, elements_of, lined_up, names_of, over_axes
 from .composed import Inputs, Interpreter, Outputs
 from .estimates import Estimate, Purpose, exact, finite_sizes, sum_precision
+from .nests import NestOracle
 from .numbers import Array
 from .oracle import Oracle
 from .passes import serial_sum_error
 from .python_rules import as_called, reduced, rule_shapes, run_move, run_reference
 
 _program = functools.cache(forward_program)
+nests_of = functools.cache(nest_program)
 _index_inputs = functools.cache(index_inputs)
 
 
@@ -50,6 +54,21 @@ def kept_shape(op: Op, call: Call) -> list[int]:
     return reduced(elements_of(op, call), over_axes(op, call), keepdims=True)
 
 
+def _batch(program: NestProgram, shapes: Mapping[str, list[list[int]]]) -> list[int]:
+    """What `...` stands for."""
+    leading = {}
+    for arg, array in program.arrays.items():
+        for shape in shapes[arg.name]:
+            extra = len(shape) - len(array.sizes) + array.is_batched
+            if extra < 0 or (extra > 0 and not array.is_batched):
+                raise ValueError(f"{arg.name} has the wrong rank")
+            leading |= {arg: shape[:extra]} if array.is_batched else {}
+    batch = list(np.broadcast_shapes(*leading.values()))
+    if any(leading.get(arg, batch) != batch for arg in program.op.outputs):
+        raise ValueError("an output lacks some axes of ...")
+    return batch
+
+
 @functools.cache
 def _adds(op: Op) -> bool:
     words = (node.value for node in op.body.nodes() if isinstance(node, ast.Constant))
@@ -67,6 +86,8 @@ class Bodies:
     widened: DType = FLOAT64
 
     def outputs(self, op: Op, call: Call, types: Assignment, inputs: Inputs) -> Outputs:
+        if has_subscripts(op):
+            return self._nests(op, call, types, inputs)
         if op.body_kind == "kernel":
             return self._kernel(op, call, types, inputs)
         if op.body_kind == "compose":
@@ -84,17 +105,40 @@ class Bodies:
         op = program.op
         elements, axes = elements_of(op, call), over_axes(op, call)
         along = normalize_axis_tuple(range(len(elements)) if axes is None else axes, len(elements))
-        dtypes = {**self.catalogue.dtypes, **{v.name: dtype for v, dtype in types.items()}}
-        dtypes = {name: self.widened if d == FLOAT64 else d for name, d in dtypes.items()}
-        names = names_of(op, call, None, types)
+        names = self._names(op, call, types)
         names["__count__"] = math.prod(elements[axis] for axis in along)
-        names |= as_called({"__type_fact__": lambda name, fact: _type_fact(dtypes[name], fact)})
         shapes = {arg: s[0] for arg in op.inputs if (s := lined_up(op, call)[arg.name])}
         lined = {arg: x.reshaped(shapes.get(arg, x.value.shape)) for arg, x in inputs.items()}
         oracle = Oracle(types, lined, names, elements, along, self.purpose)
-        if numbers := _narrowed_numbers(program, self.catalogue.home_of(op)):
-            oracle.widen_for(numbers, types_met(program))
+        self._widen(oracle, program)
         return oracle
+
+    def _names(self, op: Op, call: Call, types: Assignment) -> dict[str, object]:
+        dtypes = {**self.catalogue.dtypes, **{v.name: dtype for v, dtype in types.items()}}
+        dtypes = {name: self.widened if d == FLOAT64 else d for name, d in dtypes.items()}
+        facts = as_called({"__type_fact__": lambda name, fact: _type_fact(dtypes[name], fact)})
+        return names_of(op, call, None, types) | facts
+
+    def _widen(self, oracle: Oracle, program: Program) -> None:
+        if numbers := _narrowed_numbers(program, self.catalogue.home_of(program.op)):
+            oracle.widen_for(numbers, types_met(program))
+
+    def nest_oracle(
+        self, program: NestProgram, call: Call, types: Assignment, inputs: Mapping[TensorArg, Estimate]
+    ) -> NestOracle:
+        """Raises ValueError for shapes that the kernel cannot take."""
+        op, names = program.op, self._names(program.op, call, types)
+        batch = _batch(nests_of(op, self.catalogue.home_of(op)), {**call.shapes, **rule_shapes(op, names)})
+        oracle = NestOracle(program, types, inputs, names, batch, self.purpose)
+        self._widen(oracle, program)
+        oracle.refuse()
+        return oracle
+
+    def _nests(self, op: Op, call: Call, types: Assignment, inputs: Inputs) -> Outputs:
+        program = nests_of(op, self.catalogue.home_of(op))
+        oracle = self.nest_oracle(program, call, types, {a: only_one(inputs[a.name]) for a in op.inputs})
+        oracle.run(program.statements)
+        return [[oracle.output(arg)] for arg in op.outputs]
 
     def _kernel(self, op: Op, call: Call, types: Assignment, inputs: Inputs) -> Outputs:
         program = _program(op, self.catalogue.home_of(op))

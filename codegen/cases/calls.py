@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from ..catalogue.dtypes import FLOAT32, DType
-from ..catalogue.model import Attr, Catalogue, Op, Sample, SampleInput, TypeVariable, evaluate_type
+from ..catalogue.model import LEADING, Attr, Catalogue, Op, Sample, SampleInput, TypeVariable, evaluate_type
 from ..diagnostics import CatalogueError
 from ..kernel.functions import SCANS
 from ..kernel.lineups import new_axes
+from ..kernel.subscripts import has_subscripts
 from ..limits import MAX_RANK
 from ..rules.stored import stored_attrs
 from .numbers import Array
@@ -81,7 +82,26 @@ def names_of(
         listed = [Tensor.of_shape(shape, dtype) for shape in call.shapes[arg.name]]
         listed = [Tensor(array, dtype) for array in arrays[arg.name]] if arrays else listed
         names[arg.name] = listed if arg.is_list else next(iter(listed), None)
-    return names
+    return names | named_sizes(op, call)
+
+
+def named_sizes(op: Op, call: Call) -> dict[str, int]:
+    """Raises ValueError if the shapes contradict `dims`."""
+    shapes = {arg: shape for arg in op.dims for shape in call.shapes[arg.name]}
+    leading = []
+    for arg, shape in shapes.items():
+        extra = len(shape) - sum(dim != LEADING for dim in op.dims[arg])
+        if extra < 0 or (extra > 0 and LEADING not in op.dims[arg]):
+            raise ValueError(f"{arg.name} has the wrong rank")
+        leading.append(shape[:extra])
+    np.broadcast_shapes(*leading)
+    found = {}
+    for dim, places in op.dim_axes.items():
+        sizes = {shapes[arg][axis] for arg, axis in places if arg in shapes}
+        if len(sizes | ({dim} if isinstance(dim, int) else set())) > 1:
+            raise ValueError(f"{dim} has the sizes {sorted(sizes)}")
+        found[str(dim)] = max(sizes, default=0)
+    return found
 
 
 @functools.cache
@@ -124,8 +144,8 @@ def first_false(
     op: Op, call: Call, types: Mapping[TypeVariable, DType] | None = None
 ) -> int | None:
     """The index of the first `require` that is false, or -1 if one cannot be evaluated."""
-    names = names_of(op, call, None, types)
     try:
+        names = names_of(op, call, None, types)
         return next(
             (i for i, code in enumerate(op.require) if not evaluate(code.text, names)), None
         )
@@ -134,12 +154,12 @@ def first_false(
 
 
 def is_valid_call(op: Op, call: Call, try_body: Callable[[Call], object]) -> bool:
-    names = names_of(op, call)
     try:
         if first_false(op, call) is not None:
             return False
+        names = names_of(op, call)
         shapes = [shape for listed in rule_shapes(op, names).values() for shape in listed]
-        if op.body_kind == "kernel":
+        if op.body_kind == "kernel" and not has_subscripts(op):
             reduced(elements_of(op, call), over_axes(op, call))
         if op.body_kind == "compose" or op.body.calls("coord", "at", "add_at", *SCANS):
             try_body(call)
@@ -153,18 +173,17 @@ def is_valid_call(op: Op, call: Call, try_body: Callable[[Call], object]) -> boo
 
 
 def valid_calls(
-    op: Op, try_body: Callable[[Call], object], sizes: Sequence[int] = ()
+    op: Op, completed: Callable[[Call], Call | None], sizes: Sequence[int] = (), drawn: Sequence[Call] = ()
 ) -> list[Call]:
     """
-    `try_body` raises if the body refuses a call that the op's rules let pass. With `sizes`, each
-    sample keeps only the shapes that come nearest to so many elements.
+    `completed` gives None for a call that is not valid. With `sizes`, each sample keeps only the
+    shapes that come nearest to so many elements. `drawn` stands in for the default calls.
     """
-    is_valid = functools.partial(is_valid_call, op, try_body=try_body)
-    if not op.samples and any(not a.has_default and not _choices(op, a) for a in op.attrs):
+    if not (op.samples or drawn) and any(not a.has_default and not _choices(op, a) for a in op.attrs):
         raise CatalogueError(op.at, "an attribute has no default, so the tests need 'samples'")
     calls: list[Call] = []
-    for group in [_sample_calls(op, s) for s in op.samples] or [_default_calls(op)]:
-        valid = _valid_in(op, group, is_valid, sizes)
+    for group in [_sample_calls(op, s) for s in op.samples] or [drawn or _default_calls(op)]:
+        valid = _valid_in(op, group, completed, sizes)
         if not valid:
             cause = (
                 "one of its 'samples' is never a valid call"
@@ -173,9 +192,8 @@ def valid_calls(
             )
             raise CatalogueError(op.at, cause)
         calls += valid
-    broadcast = (other for call in calls for other in _broadcasts(op, call) if is_valid(other))
-    absent = (call for call in _without_each(op, calls) if is_valid(call))
-    everything = (*calls, *broadcast, *absent)
+    broadcast = (other for call in calls for other in _broadcasts(op, call))
+    everything = (*calls, *filter(None, map(completed, (*broadcast, *_without_each(op, calls)))))
     return list(
         {
             repr((call, [s.range for s in call.samples.values()])): call for call in everything
@@ -184,10 +202,10 @@ def valid_calls(
 
 
 def _valid_in(
-    op: Op, group: Sequence[Call], is_valid: Callable[[Call], bool], sizes: Sequence[int]
+    op: Op, group: Sequence[Call], completed: Callable[[Call], Call | None], sizes: Sequence[int]
 ) -> list[Call]:
     def swept(turn: int) -> list[Call]:
-        return list(filter(is_valid, with_attrs(op, group[turn], turn)))
+        return list(filter(None, map(completed, with_attrs(op, group[turn], turn))))
 
     def nearest(size: int) -> list[Call]:
         ratios = [(largest_size(op, call) + 1) / (size + 1) for call in group]
@@ -287,7 +305,7 @@ def with_attrs(op: Op, call: Call, turn: int) -> Iterator[Call]:
 
 
 def _broadcasts(op: Op, call: Call) -> Iterator[Call]:
-    if op.body_kind != "kernel" or len(op.inputs) < 2:
+    if op.body_kind != "kernel" or len(op.inputs) < 2 or has_subscripts(op):
         return
     for name, shape in ((name, s) for name, listed in call.shapes.items() for s in listed):
         if len(shape) in (2, 4) and math.prod(shape) > 0:

@@ -14,7 +14,7 @@ from ..catalogue.model import Assignment, Catalogue, Op, TensorArg, TypeVariable
 from ..catalogue.source import Code
 from ..rules.functions import RULE_FUNCTIONS
 from ..rules.op_calls import OPERATORS
-from .calls import Call, first_false
+from .calls import Call, first_false, named_sizes
 from .estimates import Estimate, Purpose, converted, exact
 from .numbers import Array, cast
 from .python_rules import FUNCTIONS, Tensor, as_called, run_body
@@ -78,6 +78,7 @@ class Interpreter:
         }
         names = as_called({"cast": self._cast, "_operate": self._operate} | ops)
         names |= {**self.catalogue.dtypes, **{v.name: d for v, d in types.items()}, **call.attrs}
+        names |= named_sizes(op, call)
         for arg in op.inputs:
             listed = [
                 _Value(x.value, types[arg.type], x.error, x.is_number) for x in inputs[arg.name]

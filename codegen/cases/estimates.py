@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..catalogue.dtypes import DType
+from ..catalogue.dtypes import FLOAT64, DType
 from .numbers import Array, cast, distance
 
 # A blocked sum of n terms adds at most about this many in a row.
@@ -68,6 +68,14 @@ def converted(found: Estimate, dtype: DType, purpose: Purpose) -> Estimate:
     return Estimate(value, error)
 
 
+def _gap(a: Array, b: Array) -> Array:
+    """Zero times a value whose sign is in doubt may be either zero."""
+    if a.dtype.kind != "f" or b.all():
+        return distance(a, b)
+    are_both_zeros = (a == 0) & (b == 0) & (np.signbit(a) != np.signbit(b))
+    return np.asarray(distance(a, b) + are_both_zeros * FLOAT64.floats.smallest)
+
+
 def propagated(function: Callable[..., Array], args: list[Estimate], value: Array) -> Array:
     """How far the result moves as each argument moves to the ends of its interval."""
     total = np.zeros(())
@@ -79,7 +87,7 @@ def propagated(function: Callable[..., Array], args: list[Estimate], value: Arra
             ends = [arg.value - arg.error, arg.value + arg.error]
             if (near_zero := np.abs(arg.value) <= arg.error).any():  # Poles lie at zero.
                 ends.append(np.where(near_zero, 0.0, arg.value))
-            moves = [distance(function(*values[:i], end, *values[i + 1 :]), value) for end in ends]
+            moves = [_gap(function(*values[:i], end, *values[i + 1 :]), value) for end in ends]
             total = total + np.where(arg.error > 0, functools.reduce(np.maximum, moves), 0)
         total = np.where(np.isinf(arg.error), np.inf, total)
     return np.asarray(total)

@@ -8,12 +8,13 @@ import numpy as np
 from ..catalogue.dtypes import FLOAT64, DType
 from ..catalogue.model import Catalogue, Op, TypeVariable
 from ..diagnostics import CatalogueError
+from ..kernel.subscripts import has_subscripts
 from .bodies import Bodies
 from .calls import Call, names_of
 from .composed import Outputs
 from .estimates import Estimate, Purpose, exact
 from .numbers import Array, cast
-from .python_rules import REFUSALS, run_reference
+from .python_rules import REFUSALS, rule_shapes, run_reference
 
 Arrays = Mapping[str, Sequence[Array]]
 Types = Mapping[TypeVariable, DType]
@@ -51,8 +52,19 @@ def from_reference(op: Op, call: Call, types: Types, arrays: Arrays) -> list[lis
         return None
     if op.inputs and any(isinstance(value, DType) for value in call.attrs.values()):
         return None
-    in_floats = op.body_kind == "kernel" and any(types[arg.type].is_float for arg in op.outputs)
+    if has_subscripts(op) and not _suits_references(op, call, arrays):
+        return None
+    in_floats = not has_subscripts(op) and op.body_kind == "kernel" and any(types[arg.type].is_float for arg in op.outputs)
     return run_reference(op, op.reference, names_of(op, call, arrays, types), in_floats)
+
+
+def _suits_references(op: Op, call: Call, arrays: Arrays) -> bool:
+    """NumPy leaves a term out by a zero or by -inf, which a NaN survives, and has no empty window."""
+    given = [array for listed in arrays.values() for array in listed]
+    shapes = [shape for listed in rule_shapes(op, names_of(op, call)).values() for shape in listed]
+    is_empty = any(0 in shape for shape in (*shapes, *(array.shape for array in given)))
+    floats = (np.abs(array[array != 0]) for array in given if array.dtype.kind == "f")
+    return not is_empty and all(np.all((sizes > 1e-12) & (sizes < 1e6)) for sizes in floats)
 
 
 def from_body(op: Op, bodies: Bodies, call: Call, types: Types, arrays: Arrays) -> Outputs:

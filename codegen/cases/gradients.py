@@ -6,10 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..catalogue.dtypes import DType
-from ..catalogue.model import Catalogue, Op, TensorArg
+from ..catalogue.model import Catalogue, Op, Signature, TensorArg
+from ..kernel.backward import backward_program
 from ..kernel.graph import Node, in_order
 from ..kernel.program import Program, forward_program
-from .bodies import Bodies, kept_shape, only_one
+from ..kernel.subscripts import has_subscripts
+from ..nests.gradients import derived
+from ..nests.program import NestProgram
+from .bodies import Bodies, kept_shape, nests_of, only_one
 from .calls import Call, lined_up
 from .estimates import Estimate, exact
 from .expected import Arrays, Types
@@ -34,7 +38,7 @@ def gradient_is_slope(op: Op, catalogue: Catalogue) -> bool:
     """
     if op.body_kind != "kernel":
         return True
-    nodes = in_order(forward_program(op, catalogue).results.values())
+    nodes = in_order((nests_of if has_subscripts(op) else forward_program)(op, catalogue).roots)
     exponents = {node.args[0] for node in nodes if node.op == "exp"}
     differences = (node.args for node in nodes if node.op == "subtract")
     centred = {z for z, subtracted in differences if _is_mean(subtracted, z)}
@@ -46,6 +50,8 @@ def derived_gradients(
     program: Program, bodies: Bodies, call: Call, types: Types, arrays: Arrays
 ) -> dict[TensorArg, tuple[Estimate, DType]]:
     """By forward input, with its compute type. `arrays` has the arriving gradients too."""
+    if isinstance(program, NestProgram):
+        return _of_nests(program, bodies, call, types, arrays)
     op, inputs = program.op, {}
     for leaf, arg in program.arguments.items():
         found = only_one([exact(array) for array in arrays[arg.name]])
@@ -66,6 +72,27 @@ def derived_gradients(
             total = _summed_to(terms, lined_up(op, call)[source.name][0], computed_in)
             gradients[source] = total.reshaped(call.shapes[source.name][0]), computed_in
     return gradients
+
+
+def _of_nests(
+    program: NestProgram, bodies: Bodies, call: Call, types: Types, arrays: Arrays
+) -> dict[TensorArg, tuple[Estimate, DType]]:
+    inputs = {a: only_one(list(map(exact, arrays[a.name]))) for a in program.signature.inputs}
+    oracle, gradients = bodies.nest_oracle(program, call, types, inputs), {}
+    oracle.run(program.statements)
+    for target in filter(program.is_derived, program.signature.outputs):
+        source, dtype = target.gradient_of, types[target.type]
+        for shape in call.shapes[source.name] if source and dtype.is_float else ():
+            terms = oracle.output(target)[0] if target in program.arrays else exact(np.zeros(shape))
+            gradients[source] = _summed_to(terms, shape, dtype.compute).reshaped(shape), dtype.compute
+    return gradients
+
+
+def backward_of(op: Op, signature: Signature, catalogue: Catalogue) -> Program:
+    """The program of a kernel's derived gradients."""
+    if has_subscripts(op):
+        return derived(nests_of(op, catalogue), signature)
+    return backward_program(op, signature, catalogue)
 
 
 def _summed_to(terms: Estimate, shape: list[int], dtype: DType) -> Estimate:
@@ -103,7 +130,7 @@ def finite_differences(
         step = moved[item].flat[index] - before
         change = flat(function({**arrays, name: moved})) - centre
         # A huge result of several elements may depend on this one, and yet absorb the step.
-        absorbs = (np.abs(centre) * 1e-16 > abs(step)) & (op.over is not None)
+        absorbs = (np.abs(centre) * 1e-16 > abs(step)) & (op.over is not None or has_subscripts(op))
         noise = np.sum(np.abs(centre * weights)[(change != 0) | absorbs]) * 1e-15 / abs(step)
         return change / step * weights, noise
 

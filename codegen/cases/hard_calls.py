@@ -84,10 +84,10 @@ def _huge(attr: Attr, value: Any) -> Any:
 
 
 def _is_oversized(op: Op, call: Call) -> bool:
-    names = names_of(op, call)
     try:
         if first_false(op, call) is not None:
             return False
+        names = names_of(op, call)
         shapes = [shape for listed in rule_shapes(op, names).values() for shape in listed]
     except (*REFUSALS, MemoryError, OverflowError):  # A list of that length, as a rule may make.
         return False

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..catalogue.dtypes import DType
 from ..catalogue.model import Catalogue, Op
+from ..kernel.subscripts import has_subscripts
 from .calls import Call
 from .expected import Arrays, Types
 from .numbers import Array, cast
@@ -37,7 +38,7 @@ class Probe:
 
 def is_map(op: Op) -> bool:
     """Whether each result depends on one element of each input."""
-    return op.body_kind == "kernel" and op.over is None
+    return op.body_kind == "kernel" and op.over is None and not has_subscripts(op)
 
 
 def is_derived(op: Op) -> bool:

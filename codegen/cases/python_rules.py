@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..catalogue.dtypes import DType
@@ -210,6 +209,7 @@ def run_reference(
     op: Op, code: Code, names: Mapping[str, Any], in_floats: bool
 ) -> list[list[Array]]:
     """With `in_floats`, integers arrive as float64: np.exp of int8 would be float16."""
+    import scipy  # It is slow to import, and `opforge check` does without it.
 
     def for_numpy(value: Any) -> Any:
         if isinstance(value, Tensor):

@@ -10,7 +10,7 @@ import numpy as np
 from ..catalogue.dtypes import FLOAT32, DType
 from ..catalogue.model import Catalogue, Op, SampleInput, Signature, TensorArg
 from ..diagnostics import CatalogueError
-from ..kernel.backward import backward_program
+from ..kernel.subscripts import has_subscripts
 from ..rules.checks import condition_text
 from ..rules.compositions import ops_reached
 from . import hard_calls
@@ -31,8 +31,10 @@ from .draws import Range, draw
 from .estimates import Estimate, Purpose, exact
 from .examples import example_cases
 from .expected import Arrays, Bounds, Types, bounds, float64_outputs, forward_bounds
-from .gradients import derived_gradients, finite_differences, gradient_is_slope
+from .gradients import backward_of, derived_gradients, finite_differences, gradient_is_slope
 from .numbers import Array, cast
+from .sized_calls import SizedCalls, axis_labels, mismatched
+from .subscript_calls import SubscriptCalls, has_products
 
 ONE_SIZE = (5 * 67, 0)  # Elements: rows with a tail, and the empty tensor, which costs nothing.
 _ONE_SMALL_SIZE = (4 * 3,)  # In its place, for finite differences.
@@ -75,16 +77,35 @@ class ForwardSuite:
         self.catalogue = catalogue
         self.dtypes = catalogue.built(catalogue.dtypes_of(primary_type(op)))
         self.usual_dtypes = usual_dtypes(self.dtypes)
-        self.has_native_sum = any(o.magnitude is not None for o in ops_reached(op, catalogue))
+        reached = ops_reached(op, catalogue)
+        self.has_native_sum = any(o.magnitude is not None or has_products(o, catalogue.home_of(o)) for o in reached)
+        self.subscripts = SubscriptCalls(op, catalogue, self._types_of) if has_subscripts(op) else None
         # Its bits must not depend on the threads, unless a library chooses the order of its sums.
         self.threaded_dtypes = [] if self.has_native_sum else self.usual_dtypes
 
     @functools.cached_property
     def calls(self) -> list[Call]:
-        return valid_calls(self.op, self._try_body, self.sizes)
+        sized = self.sized_calls()
+        return valid_calls(self.op, self._completed, self.sizes, sized.calls() if sized else ())
+
+    def sized_calls(self, *, is_for_tests: bool = True) -> SizedCalls | None:
+        """For an op without samples, whose sizes have names."""
+        if self.op.samples or not (self.op.dims or self.subscripts):
+            return None
+        labels = axis_labels(self.op, self.subscripts and self.subscripts.program)
+        return SizedCalls(self.op, labels, functools.partial(self._completed, is_for_tests=is_for_tests))
+
+    def _completed(self, call: Call, *, is_for_tests: bool = True) -> Call | None:
+        """With valid ranges for its indices, or None if the op refuses it."""
+        if not is_valid_call(self.op, call, self._try_body):
+            return None
+        return self.subscripts.completed(call, is_for_tests=is_for_tests) if self.subscripts else call
+
+    def _types_of(self, call: Call) -> Types:
+        return resolve_types(self.op, call, self.dtypes[-1], 0, self.catalogue)
 
     def _try_body(self, call: Call) -> None:
-        types = resolve_types(self.op, call, self.dtypes[-1], 0, self.catalogue)
+        types = self._types_of(call)
         inputs = {
             name: list(map(exact, xs)) for name, xs in self.draw(call, "plain", types).items()
         }
@@ -104,6 +125,15 @@ class ForwardSuite:
         for call, _, types in self.typed(((call, "plain") for call in self._oversized), dtype):
             inputs = self.inputs(self.draw(call, "plain", types), types)
             yield Case(f"oversized, {call}", inputs, call.attrs, (), "ValueError")
+        small = [call for call in self.calls if 0 < call.size < 10 * _SMALL] or self.calls
+        wrong = ((other, "plain", self._types_of(small[0])) for other in mismatched(self.op, small[0]))
+        for call, style, types in wrong if dtype == self.dtypes[-1] or dtype in self.usual_dtypes else ():
+            inputs = self.inputs(self.draw(call, style, types), types)
+            yield Case(f"against dims, {call}", inputs, call.attrs, (), "ValueError")
+        for call, style, types in self.typed(((c, "plain") for c in small[:2] if self.subscripts), dtype):
+            assert self.subscripts is not None
+            for arrays in self.subscripts.with_bad_indices(call, types, self.draw(call, style, types)):
+                yield Case(f"a bad index, {call}", self.inputs(arrays, types), call.attrs, (), "IndexError")
         for index, code in enumerate(self.op.require):
             if call_or_none := violating_call(self.op, self.calls, index):
                 call = call_or_none
@@ -135,14 +165,14 @@ class ForwardSuite:
         if not self.op.inputs:
             return
         longest = max(self._middling, key=lambda call: call.size)
-        if self.op.over is not None or self.has_native_sum:
+        if self.op.over is not None or self.has_native_sum or self.subscripts:
             yield longest, "large"
         floats = [d for d in self.catalogue.built(self.catalogue.dtypes.values()) if d.is_float]
         for attr in (attr for attr in self.op.attrs if attr.type == "dtype" and dtype.bits == 64):
             yield from ((self._middling[0].with_attr(attr.name, d), "near ties") for d in floats)
 
     def _is_valid(self, call: Call) -> bool:
-        return is_valid_call(self.op, call, self._try_body)
+        return self._completed(call) is not None
 
     @functools.cached_property
     def _partly_empty(self) -> list[Call]:
@@ -222,10 +252,11 @@ class BackwardSuite:
         )
         self.signature = signature
         # An expression may call an op with a native sum.
-        self.threaded_dtypes = [] if any(op.gradients.values()) else forward.threaded_dtypes
+        may_reorder = any(op.gradients.values()) or has_products(op, forward.catalogue, signature)
+        self.threaded_dtypes = [] if may_reorder else forward.threaded_dtypes
         is_kernel = op.body_kind == "kernel"
         is_derived = is_kernel and None in op.gradients.values()
-        self.program = backward_program(op, signature, forward.catalogue) if is_derived else None
+        self.program = backward_of(op, signature, forward.catalogue) if is_derived else None
         needs_floats = all(arg.type is primary_type(op) for arg in op.gradients)
         self.dtypes = [dtype for dtype in forward.dtypes if dtype.is_float or not needs_floats]
         self.is_slope = gradient_is_slope(op, forward.catalogue)
@@ -238,7 +269,8 @@ class BackwardSuite:
         elif dtype in self.threaded_dtypes:
             threaded = [entry for entry in typed if entry[0].size >= THREADED]
             yield from (self._threaded_case(*entry) for entry in threaded[:1] + threaded[1:][-1:])
-        if self.is_slope:
+        # With subscripts an evaluation is slow, so the narrow floats leave this check to the others.
+        if self.is_slope and not (self.forward.subscripts and dtype.is_narrow and dtype not in self.forward.usual_dtypes):
             yield from self._differenced_cases(dtype)
             small = (entry for entry in hard if entry[1] == "plain" and entry[0].size <= _SMALL)
             yield from filter(None, (self._differenced_case(c, types) for c, _, types in small))
@@ -248,6 +280,7 @@ class BackwardSuite:
         small = [entry for entry in typed if entry[1] == "plain" and entry[0].size <= 2 * _SMALL]
         small = small or sorted(typed, key=lambda entry: entry[0].size)[:1]
         most = _MOST_DIFFERENCED // 4 if self.forward.sizes else _MOST_DIFFERENCED
+        small = sorted(small, key=lambda entry: -entry[0].size * (entry[0].size <= _SMALL))[:2] if self.forward.subscripts else small
         chosen = spread([call for call, _, _ in small], most)
         cases = [self._differenced_case(call, types) for call, _, types in small if call in chosen]
         if typed and not any(cases):

@@ -7,11 +7,10 @@ import numpy as np
 
 from ..catalogue.dtypes import DType
 from ..catalogue.model import Catalogue, Op, Signature
-from ..kernel.backward import backward_program
 from .bodies import Bodies
 from .estimates import Estimate, Purpose, exact
 from .expected import Arrays, from_body, from_reference, widened
-from .gradients import STEP, derived_gradients, finite_differences
+from .gradients import STEP, backward_of, derived_gradients, finite_differences
 from .numbers import Array
 from .probes import Probe
 
@@ -23,7 +22,7 @@ def joined(arrays: Sequence[Array]) -> Array:
     return arrays[0] if len(arrays) == 1 else np.concatenate([[], *map(np.ravel, arrays)])
 
 
-_backward_program = functools.cache(backward_program)
+_backward_program = functools.cache(backward_of)
 
 
 class Truths:

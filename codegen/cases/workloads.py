@@ -56,7 +56,8 @@ def usual_types(
 def timed_calls(op: Op, catalogue: Catalogue, dtype: DType, elements: int) -> Iterator[Call]:
     """Calls that the op's conditions allow, with the most lifelike shapes first."""
     chosen_by = primary_type(op).attr
-    for given in _candidates(op, elements):
+    sized = ForwardSuite(op, catalogue).sized_calls(is_for_tests=False)
+    for given in sized.grown(elements) if sized else _candidates(op, elements):
         call = given.with_attr(chosen_by.name, dtype) if chosen_by else given
         if first_false(op, call, usual_types(op, catalogue, call, dtype)) is None:
             yield call

@@ -1,18 +1,21 @@
 """One entry of the `ops` section. Its expressions are parsed here, and typed when it is lowered."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 from ..diagnostics import Report, each, unknown
+from ..limits import MAX_RANK
 from .load_attrs import load_attr
 from .load_tests import load_example, load_sample, load_unstable
 from .load_types import Types
-from .model import DEVICE, Attr, Catalogue, Op, Signature, TensorArg
+from .model import DEVICE, LEADING, Attr, Catalogue, Op, Signature, TensorArg
 from .source import Code, Value
 
 _BODIES = ("kernel", "move", "compose", "native")
 KEYS = (
-    *("doc", "inputs", "outputs", "attrs", "positional", "types", "require", "shape", "over"),
+    *("doc", "inputs", "outputs", "attrs", "positional", "types", "dims", "require", "shape"),
+    "over",
     *_BODIES,
     *("updates", "grad", "reference", "magnitude", "unstable", "samples", "examples"),
 )
@@ -134,9 +137,34 @@ def _signature(key: Value, fields: Mapping[str, Value], catalogue: Catalogue) ->
     if not any(listed is None or arg.name in (name.data for name in listed) for arg in inputs):
         attrs += (DEVICE,)
     doc = " ".join(fields["doc"].string().split()) if fields.get("doc", absent).data else ""
-    return Signature(
+    op = Signature(
         key.name(), catalogue.namespace, doc, inputs, attrs, outputs, types.finish(inputs)
     )
+    return replace(op, dims=_dims(fields.get("dims", absent), op))
+
+
+def _dims(entry: Value, op: Signature) -> dict[TensorArg, tuple[str | int, ...]]:
+    given, taken = (
+        entry.fields([a.name for a in op.inputs]),
+        {*op.parameters, *(a.name for a in op.outputs)},
+    )
+
+    def size(place: int, value: Value) -> str | int:
+        if value.data == LEADING and place > 0:
+            raise value.error("'...' can only come first")
+        if value.data == LEADING or (type(value.data) is int and 0 <= value.data < 2**59):
+            return LEADING if value.data == LEADING else value.integer()
+        if value.name() in taken:
+            raise value.error(f"an argument has the name '{value.data}' already")
+        return value.name()
+
+    dims = {}
+    for arg in (arg for arg in op.inputs if arg.name in given):
+        sizes = given[arg.name].sequence()
+        if arg.is_list or len(sizes) > MAX_RANK:
+            raise given[arg.name].error(f"'dims' is for one tensor, of {MAX_RANK} axes at most")
+        dims[arg] = each(lambda pair: size(*pair), enumerate(sizes))
+    return dims
 
 
 def _check_names(names: list[Value]) -> None:

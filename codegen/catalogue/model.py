@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..diagnostics import Location
@@ -26,6 +26,8 @@ class TypeSet:
 
 
 ANY_DTYPE = TypeSet(frozenset(dtypes.KINDS))
+
+LEADING = "..."  # In `dims`, it stands for any further axes.
 
 HARD_KINDS = ("plain", "constant", "offset", "tails", "overflow", "underflow", "infinity")
 
@@ -146,6 +148,22 @@ class Signature:
     attrs: tuple[Attr, ...]
     outputs: tuple[TensorArg, ...]
     types: tuple[TypeVariable, ...]  # Each after those that it refers to.
+    # By input, its axes' sizes: names or numbers, perhaps after LEADING.
+    dims: Mapping[TensorArg, tuple[str | int, ...]] = field(default_factory=dict, kw_only=True)
+
+    @property
+    def dim_axes(self) -> dict[str | int, list[tuple[TensorArg, int]]]:
+        """Where each of those sizes stands. An axis counts from the end."""
+        found: dict[str | int, list[tuple[TensorArg, int]]] = {}
+        for arg, dims in self.dims.items():
+            for axis, dim in enumerate(dims, -len(dims)):
+                if dim != LEADING:
+                    found.setdefault(dim, []).append((arg, axis))
+        return found
+
+    @property
+    def dim_names(self) -> list[str]:
+        return [dim for dim in self.dim_axes if isinstance(dim, str)]
 
     @property
     def required_inputs(self) -> int:

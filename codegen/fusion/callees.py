@@ -7,6 +7,7 @@ from ..catalogue.model import Attr, Catalogue, Op
 from ..kernel.graph import COUNT, in_order
 from ..kernel.lineups import is_over, new_axes
 from ..kernel.program import Program, forward_program
+from ..kernel.subscripts import has_subscripts
 
 Roles = tuple[str, ...]  # The names of some of an op's parameters.
 
@@ -19,6 +20,8 @@ def spliceable(op: Op, catalogue: Catalogue) -> Program | None:
     """
     is_derived = op.declares_gradient and not any(op.gradients.values())
     if op.body_kind != "kernel" or len(op.outputs) > 1 or not op.inputs or not is_derived:
+        return None
+    if op.dims or has_subscripts(op):
         return None
     if not all(is_over(op, ast.unparse(axis)) for axis in new_axes(op).values()):
         return None
@@ -49,7 +52,7 @@ def _measures(text: str, inputs: set[str]) -> bool:
 
 def _only_primitive(op: Op, name: str) -> Roles | None:
     """The names that it passes to the primitive, if its whole body is that one call."""
-    if op.body_kind != "move" or op.updates or len(op.body.statements) != 1:
+    if op.body_kind != "move" or op.updates or op.dims or len(op.body.statements) != 1:
         return None
     match op.body.statements[0]:
         case ast.Assign(value=ast.Call(func=ast.Name(id=called), args=args, keywords=[])):

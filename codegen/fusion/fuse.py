@@ -22,6 +22,8 @@ class Fusion:
 
 def fuse(op: Op, catalogue: Catalogue) -> Fusion | None:
     """None if no two calls can be one kernel."""
+    if op.dims:  # A fused part would not know the inputs that its sizes come from.
+        return None
     try:
         fusion = _Writer(Reading(op, catalogue)).fusion()
     except Unfusable:

@@ -182,7 +182,7 @@ class Reading:
         types: Mapping[TypeVariable, TypeVariable],
         guard: Guard,
     ) -> bool:
-        if not is_inlined(op, self.catalogue) or op.require or len(op.outputs) > 1:
+        if not is_inlined(op, self.catalogue) or op.require or op.dims or len(op.outputs) > 1:
             return False
         has_loop = any(isinstance(node, ast.comprehension) for node in op.body.nodes())
         has_all = all(arg.name in tensors and not arg.is_optional for arg in op.inputs)

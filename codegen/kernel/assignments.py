@@ -43,7 +43,7 @@ def _type_assignments(program: Program, catalogue: Catalogue) -> Sequence[Assign
 
 
 def check_indices(program: Program, catalogue: Catalogue) -> None:
-    casts = [node for node in in_order(program.results.values()) if node.value is AS_INDEX]
+    casts = [node for node in in_order(program.roots) if node.value is AS_INDEX]
     for assignment in compute_assignments(program, catalogue) if casts else ():
         for cast in casts:
             if Typer(assignment, lambda _: False).natural(cast.args[0]).type.is_float:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..catalogue.model import Catalogue, Op, TensorArg, TypeVariable
@@ -56,24 +56,15 @@ class Differentiator:
         self, seeds: Sequence[tuple[TensorArg, Node, Node]], inputs: Sequence[TensorArg]
     ) -> list[Node]:
         """Each seed is an output, its value, and the gradient that arrives at it."""
-        terms: defaultdict[Node, list[Term]] = defaultdict(list)
-        for output, value, gradient in seeds:
-            terms[value] += self._if_float(output.type, Term(gradient))
         order = in_order(value for _, value, _ in seeds)
-        varies = {self.graph.input(arg) for arg in inputs}
+        sources = [self.graph.input(arg) for arg in inputs]
         sums = RowSums(self.graph, set(order), Floats(self.catalogue))
         # An empty row's sum is 0, whatever factors its terms would have. Only an input with one
         # value for each row could show that.
-        if not self.again and all(node.level == Level.FULL for node in varies):
+        if not self.again and all(node.level == Level.FULL for node in sources):
             self.sums = sums
-        for node in order:
-            if not varies.isdisjoint(node.args):
-                varies.add(node)
-        for node in reversed(order):
-            if node.args and node in varies and terms[node]:
-                self.graph.at = node.at
-                for arg, term in self._pass_down(node, self._merge(terms[node]), varies):
-                    terms[arg].append(self._to_level(term, node, arg))
+        arriving = [(y, t) for arg, y, g in seeds for t in self._if_float(arg.type, Term(g))]
+        terms = self.propagated(arriving, sources)
         found = [
             self._total([self._given(t, arg) for t in terms[self.graph.input(arg)]])
             for arg in inputs
@@ -82,6 +73,24 @@ class Differentiator:
             found, (lambda node: node) if self.again else sums.with_reciprocal
         )
         return [new[node] for node in found]
+
+    def propagated(
+        self, seeds: Sequence[tuple[Node, Term]], sources: Sequence[Node]
+    ) -> Mapping[Node, list[Term]]:
+        """The terms of each node's gradient, as far as it lies between a source and a seed."""
+        terms: defaultdict[Node, list[Term]] = defaultdict(list)
+        for value, term in seeds:
+            terms[value].append(term)
+        order, varies = in_order(value for value, _ in seeds), set(sources)
+        for node in order:
+            if not varies.isdisjoint(node.args):
+                varies.add(node)
+        for node in reversed(order):
+            if node.args and node in varies and terms[node]:
+                self.graph.at = node.at
+                for arg, term in self._pass_down(node, self._merge(terms[node]), varies):
+                    terms[arg].append(self._to_level(term, node, arg))
+        return terms
 
     def _given(self, term: Term, arg: TensorArg) -> Term:
         """An input that is None has no gradient, so its own needs no mask for that."""
@@ -151,7 +160,10 @@ class Differentiator:
         if len(masks) == 1:
             return Term(self._join("add", [term.value for term in terms]), masks[0])
         real = [mask for mask in masks if mask is not None]
-        return Term(self._total(terms), self._join("logical_or", real) if real == masks else None)
+        return Term(self._total(terms), self._either(real) if real == masks else None)
+
+    def _either(self, masks: Sequence[Node]) -> Node:
+        return self._join("logical_or", masks)
 
     def _total(self, terms: Sequence[Term]) -> Node:
         zero = self.graph.literal(0.0)

@@ -70,15 +70,12 @@ class Surroundings:
     member_for: Callable[[str, str], str]
 
 
-def _is_choice(typed: Typed) -> bool:
-    return typed.op == "where" and typed.node.args[0].is_uniform and typed.args[0].op != "literal"
-
-
 class Emitter:
     """
     `outside` names the leaves, and any other value that is computed elsewhere. It is asked only
     about those for which `is_outside` holds. With `has_pass`, the statements may use `pass`, which
-    runtime/opforge/kernels/math/pass.h explains.
+    runtime/opforge/kernels/math/pass.h explains. `is_fixed` says whether a `where` has the same
+    condition throughout the loop.
     """
 
     def __init__(
@@ -89,12 +86,14 @@ class Emitter:
         is_outside: Callable[[Typed], bool] = lambda _: False,
         *,
         has_pass: bool = False,
+        is_fixed: Callable[[Typed], bool] = lambda where: where.node.args[0].is_uniform,
     ) -> None:
         self.outside = outside
         self.names = names or Names({})
         self.functor = functor
         self.is_outside = is_outside
         self.has_pass = has_pass
+        self.is_fixed = is_fixed
         self.uses_pass = False
         self.draws = 0
         self.lines: list[str] = []
@@ -103,12 +102,24 @@ class Emitter:
 
     def values(self, roots: Iterable[Typed]) -> list[str]:
         """As `value`, but what is short and is used once gets no name."""
+        wanted = list(roots)
+        self._count_uses(wanted)
+        return list(map(self.value, wanted))
+
+    def _count_uses(self, roots: Iterable[Typed]) -> None:
         pending = list(roots)
-        wanted = list(pending)
         while pending:
             self._uses[part := pending.pop()] += 1
             pending += self._args(part) if self._uses[part] == 1 else ()
-        return list(map(self.value, wanted))
+
+    def named(self, root: Typed) -> str:
+        """As `values`, but the root gets a name, unless it is only a conversion."""
+        self._uses[root] += root.op != "convert"
+        self._count_uses(root.args if root.op != "convert" else ())
+        return self.values([root])[0]
+
+    def _is_choice(self, typed: Typed) -> bool:
+        return typed.op == "where" and typed.args[0].op != "literal" and self.is_fixed(typed)
 
     def value(self, typed: Typed) -> str:
         """Emits what it takes to compute the value, and returns an expression for it."""
@@ -118,7 +129,7 @@ class Emitter:
         if typed.op == "leaf" or self.is_outside(typed):
             return self.outside(typed)
         if typed not in self._known:
-            is_branch = _is_choice(typed) and any(map(self._is_costly, typed.args[1:]))
+            is_branch = self._is_choice(typed) and any(map(self._is_costly, typed.args[1:]))
             self._known[typed] = (
                 self._branch(typed, kind) if is_branch else self._compute(typed, kind)
             )
@@ -150,7 +161,7 @@ class Emitter:
 
     def _compute(self, typed: Typed, kind: str) -> str:
         function, operands = f"math::{typed.op}", typed.args
-        if self.functor and _is_choice(typed):
+        if self.functor and self._is_choice(typed):
             function, operands = self.functor.choice_of(operands[0]), operands[1:]
         args = [self.value(arg) for arg in operands]
         if typed.op in ("convert", "cast"):
@@ -178,8 +189,8 @@ class Emitter:
         """Only one side is computed. The compiler lifts the branch out by copying the loop."""
         condition, yes, no = typed.args
         # What both sides need comes first: it is written once, and its draws can be made ahead.
-        needed = self._parts([yes], _is_choice)
-        for part in filter(needed.__contains__, self._parts([no], _is_choice)):
+        needed = self._parts([yes], self._is_choice)
+        for part in filter(needed.__contains__, self._parts([no], self._is_choice)):
             self.value(part)
         test, name = self.value(condition), self.names.of_typed(typed)
         self.lines.append(f"{kind} {name};")

@@ -29,6 +29,8 @@ class Host:
     written: str | None = None  # As a body has it, where that is not `python`.
 
 
+OF_LOOPS = ("index", "read", "fold")  # The nodes of subscripts, which nests/model.py describes.
+
 COUNT = Host("int", "body::count(elements, axes)", "__count__", "count()")
 AS_BOOL = TypeVariable("bool", formula=BOOL)
 AS_INDEX = TypeVariable("int64", formula=INT64)  # A cast that refuses floats.
@@ -102,7 +104,7 @@ class Graph:
         if simpler is not None:
             return simpler
         level = max((arg.level for arg in args), default=Level.CONSTANT)
-        is_uniform = op not in ("cast", "philox") and all(arg.is_uniform for arg in args)
+        is_uniform = op not in ("cast", "philox", *OF_LOOPS) and all(arg.is_uniform for arg in args)
         if op in REDUCTIONS:
             level, is_uniform = Level.REDUCED, False
         return self._intern(Node(op, args, value, level, is_uniform, self.at))
@@ -142,10 +144,11 @@ class Graph:
     def _intern(self, node: Node) -> Node:
         # A literal goes by its text: 1, 1.0 and True are equal in Python, as are both zeros.
         value = repr(node.value) if node.op == "literal" else node.value
-        node = self._nodes.setdefault((node.op, node.args, value), node)
-        self.serials.setdefault(node, len(self.serials))
-        self.depths[node] = 1 + max((self.depths[arg] for arg in node.args), default=0)
-        return node
+        known = self._nodes.setdefault((node.op, node.args, value), node)
+        if known is node:
+            self.serials[node] = len(self.serials)
+            self.depths[node] = 1 + max((self.depths[arg] for arg in node.args), default=0)
+        return known
 
     def _simplify(self, op: str, args: tuple[Node, ...]) -> Node | None:
         """Only as far as it takes to keep `x ** 2`, and its derivative, from calling pow."""

@@ -10,6 +10,7 @@ from ..catalogue.model import Attr, Op
 from ..diagnostics import CatalogueError
 from ..limits import MAX_CALL_DEPTH
 from .graph import Node
+from .subscripts import has_subscripts
 
 if TYPE_CHECKING:
     from .parser import Parser
@@ -54,7 +55,7 @@ def call_site(parser: "Parser", call: ast.Call, callee: Op) -> tuple[CallSite, d
         cause = f"its calls of ops are nested more than {MAX_CALL_DEPTH} deep"
         raise CatalogueError(callers[-1].body.at, cause)
     is_map = callee.body_kind == "kernel" and callee.over is None and callee.inputs
-    if not is_map or len(callee.outputs) != 1:
+    if not is_map or has_subscripts(callee) or len(callee.outputs) != 1:
         raise parser.code.error(call, f"{callee.name} is not an element-wise op with one output")
     bound = parser.bind(call, callee.call_order, callee.needed)
     words = {

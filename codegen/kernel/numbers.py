@@ -16,7 +16,7 @@ def _functions_of_numbers(program: Program) -> list[Node]:
     """The functions of elements that have an argument which the host computes."""
     return [
         node
-        for node in in_order(program.results.values())
+        for node in in_order(program.roots)
         if (node.op in FUNCTIONS or node.op == "where") and not node.is_uniform
         if any(arg.is_uniform and arg.op != "literal" for arg in node.args[node.op == "where" :])
     ]
@@ -36,7 +36,7 @@ def narrowed_numbers(program: Program, assignments: Sequence[Assignment]) -> lis
 @functools.lru_cache(64)
 def types_met(program: Program) -> list[TypeVariable]:
     """All that a number could meet: the op's, and those of its casts."""
-    casts = (node.value for node in in_order(program.results.values()) if node.op == "cast")
+    casts = (node.value for node in in_order(program.roots) if node.op == "cast")
     return list(dict.fromkeys([*program.op.types, *casts]))
 
 

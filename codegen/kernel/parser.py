@@ -3,7 +3,8 @@
 import ast
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from .. import cxx
 from ..catalogue.model import Catalogue, Op
@@ -60,22 +61,27 @@ class Parser:
         self.sees_private = is_built_in or (scope is None and site is None)
         self.types = {variable.name: variable for variable in op.types}
         self.guarded: set[str] = set()  # Arguments that an enclosing `if` has compared with None.
+        self._of_host = [*(attr.name for attr in op.attrs), *op.dim_names]
         self._not_lined_up = {arg.name for arg in new_axes(op)} if scope else set()
 
     def outputs(self) -> list[Node]:
         for target, value in self.code.assignments():
-            self.names[target.id] = self.parse(value)
-            if self.site is None:
-                self.graph.names.setdefault(self.names[target.id], target.id)
+            self.names[target.id] = self.assigned(value, target.id)
             self._not_lined_up.discard(target.id)
-            if self.graph.depths[self.names[target.id]] > MAX_KERNEL_DEPTH:
-                raise self._exceeds(f"is nested more than {MAX_KERNEL_DEPTH} deep")
         for arg in self.op.outputs:
             if arg.name not in self.names:
                 raise CatalogueError(
                     self.code.at, f"the body never assigns the output '{arg.name}'"
                 )
         return [self.names[arg.name] for arg in self.op.outputs]
+
+    def assigned(self, node: ast.expr, name: str) -> Node:
+        value = self.parse(node)
+        if self.site is None:
+            self.graph.names.setdefault(value, name)
+        if self.graph.depths[value] > MAX_KERNEL_DEPTH:
+            raise self._exceeds(f"is nested more than {MAX_KERNEL_DEPTH} deep")
+        return value
 
     def _exceeds(self, limit: str) -> CatalogueError:
         cause = f"with its variables and the ops that it inlines, the kernel {limit}"
@@ -86,8 +92,9 @@ class Parser:
             self.graph.terms += 1
             if self.graph.terms > MAX_KERNEL_TERMS:
                 raise self._exceeds(f"has more than {MAX_KERNEL_TERMS} terms")
-        if self._is_for_host(node):
-            return self._host(node)
+        return self._host(node) if self._is_for_host(node) else self._parse(node)
+
+    def _parse(self, node: ast.expr) -> Node:
         match node:
             case ast.Constant(value=int() | float() as value) if (
                 isinstance(value, float) or value < 2**64
@@ -170,7 +177,7 @@ class Parser:
             return found
         if name in KERNEL_CONSTANTS:
             return self.graph.literal(KERNEL_CONSTANTS[name])
-        known = [*self.names, *(attr.name for attr in self.op.attrs), *KERNEL_CONSTANTS]
+        known = [*self.names, *self._of_host, *KERNEL_CONSTANTS]
         raise self.code.error(node, unknown("name", name, known))
 
     def _compare(self, node: ast.Compare) -> Node:
@@ -182,24 +189,32 @@ class Parser:
 
     def _choice(self, node: ast.IfExp) -> Node:
         condition = self.parse(node.test)
-        if not condition.is_uniform:
-            raise self.code.error(
-                node.test, "'if' chooses on attributes only; for elements, use where()"
-            )
+        with self.guarding(node.test):
+            yes = self._side(node.body, condition, holds=True)
+            no = self._side(node.orelse, condition, holds=False)
+        return self.make(node, "where", condition, yes, no)
+
+    def _side(self, node: ast.expr, condition: Node, *, holds: bool) -> Node:
+        """Without subscripts, no expression can fail, so both sides may be computed."""
+        del condition, holds
+        return self.parse(node)
+
+    def tested_for_none(self, test: ast.expr) -> set[str]:
+        tests = (part for part in ast.walk(test) if isinstance(part, ast.Compare))
+        return {ast.unparse(t.left) for t in tests if isinstance(t.ops[0], ast.Is | ast.IsNot)}
+
+    @contextmanager
+    def guarding(self, test: ast.expr) -> Iterator[None]:
         outer = self.guarded
-        tests = (test for test in ast.walk(node.test) if isinstance(test, ast.Compare))
-        self.guarded = outer | {
-            ast.unparse(t.left) for t in tests if isinstance(t.ops[0], ast.Is | ast.IsNot)
-        }
-        sides = self.parse(node.body), self.parse(node.orelse)
+        self.guarded = outer | self.tested_for_none(test)
+        yield
         self.guarded = outer
-        return self.make(node, "where", condition, *sides)
 
     def _is_for_host(self, node: ast.expr) -> bool:
         """Whether it is about shapes or attributes, and so belongs to the language of rules."""
         match node:
             case ast.Name(id=name):
-                return name not in self.names and any(attr.name == name for attr in self.op.attrs)
+                return name not in self.names and name in self._of_host
             case (
                 ast.Attribute(value=ast.Name())
                 | ast.Subscript()

@@ -20,14 +20,14 @@ def body_text(results: Mapping[str, Node]) -> list[str]:
     shown: dict[Node, ast.expr] = {}
     lines: list[str] = []
     for node in nodes:
-        shown[node] = _expression(node, [shown[arg] for arg in node.args])
+        shown[node] = expression(node, [shown[arg] for arg in node.args])
         if node.args and uses[node] > 1:
             lines.append(f"t{len(lines)} = {ast.unparse(shown[node])}")
             shown[node] = ast.Name(f"t{len(lines) - 1}")
     return lines + [f"{name} = {ast.unparse(shown[node])}" for name, node in results.items()]
 
 
-def _expression(node: Node, args: list[ast.expr]) -> ast.expr:
+def expression(node: Node, args: list[ast.expr]) -> ast.expr:
     match _SIGNS.get(node.op):
         case ast.operator() as sign:
             return ast.BinOp(args[0], sign, args[1])

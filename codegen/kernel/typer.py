@@ -19,7 +19,7 @@ from ..catalogue.dtypes import (
 from ..catalogue.model import Assignment, TypeVariable, evaluate_type
 from ..diagnostics import CatalogueError
 from .functions import COMPARISONS, FUNCTIONS, LINEAR_SCANS
-from .graph import Node, in_order
+from .graph import OF_LOOPS, Node, in_order
 
 
 class Weak(IntEnum):
@@ -120,6 +120,8 @@ class Typer:
             return self.dtype(node.value.type).compute
         if node.op == "cast":
             return self.dtype(node.value).compute
+        if node.op in OF_LOOPS:
+            return self._of_loops(node)
         if node.op == "saved":
             return self.infer(node.value)
         if node.is_position or node.op == "philox":
@@ -134,6 +136,14 @@ class Typer:
             return values if node.op in ("max", "min", "at", "pick") else sum_type(values)
         operands = self._operand_type(node)
         return BOOL if node.op != "where" and FUNCTIONS[node.op].is_predicate else operands
+
+    def _of_loops(self, node: Node) -> Inferred:
+        if node.op == "read":
+            return self.infer(node.value.like)
+        if node.op == "index" or node.value.is_search:
+            return INT64
+        terms = settled(self.infer(node.args[node.value.count + 1]))
+        return terms if node.value.combiner in ("max", "min") else sum_type(terms)
 
     def narrowed(self, node: Node) -> list[Node]:
         """The function's arguments that the host computes, and that meet a narrow integer."""
@@ -218,7 +228,7 @@ class Typer:
     def _build_once(self, node: Node, dtype: DType) -> Typed:
         if node.op == "literal":
             return Typed("literal", dtype, (), node)
-        if self.is_leaf(node) or not node.args:
+        if self.is_leaf(node) or not node.args or node.op in OF_LOOPS:
             return Typed("leaf", dtype, (), node)
         if node.op == "cast":
             return Typed(

@@ -16,6 +16,7 @@ from ..diagnostics import CatalogueError
 from ..limits import MAX_VARIANTS
 from .assignments import compute_assignments
 from .graph import Node, in_order
+from .program import Program
 from .regions import Kind, Region
 from .typer import WIDENED, Typed, Typer, Weak
 
@@ -31,20 +32,35 @@ class Variant:
 def variants(region: Region, catalogue: Catalogue) -> tuple[list[TypeVariable], list[Variant]]:
     """The type variables that select a variant, and the variants."""
     assignments = compute_assignments(region.program, catalogue)
-    key = _key(region, assignments)
+    key = key_for(region.program, _used(region, assignments), catalogue)
+    distinct = distinct_assignments(region.program, key, catalogue)
+    return key, [_variant(region, *pair) for pair in distinct.items()]
+
+
+def key_for(
+    program: Program, used: Sequence[TypeVariable], catalogue: Catalogue
+) -> list[TypeVariable]:
+    """The op's own variables that those follow from."""
+    own, may_widen = program.op.types, WIDENED in compute_assignments(program, catalogue)[0]
+    declared = {found for variable in used for found in _declared(variable, own)}
+    return [v for v in own if v in declared and v.fixed is None] + [WIDENED] * may_widen
+
+
+def distinct_assignments(
+    program: Program, key: Sequence[TypeVariable], catalogue: Catalogue
+) -> dict[tuple[DType, ...], Assignment]:
+    assignments = compute_assignments(program, catalogue)
     distinct = {tuple(types[v] for v in key): types for types in reversed(assignments)}
     # A widened variant does not count, so that the limit is one on the entry's own types.
     if sum(types.get(WIDENED) != INT64 for types in distinct.values()) > MAX_VARIANTS:
         cause = f"its types need {len(distinct)} kernels, and the limit is {MAX_VARIANTS}"
-        raise CatalogueError(
-            region.program.op.body.at, f"{cause}; narrow them, or let inputs share one"
-        )
+        raise CatalogueError(program.op.body.at, f"{cause}; narrow them, or let inputs share one")
     order = list(MACHINE.values())
     keys = sorted(distinct, key=lambda types: [order.index(dtype) for dtype in types])
-    return key, [_variant(region, types, distinct[types]) for types in keys]
+    return {types: distinct[types] for types in keys}
 
 
-def _key(region: Region, assignments: Sequence[Assignment]) -> list[TypeVariable]:
+def _used(region: Region, assignments: Sequence[Assignment]) -> list[TypeVariable]:
     def is_cast_on_load(node: Node) -> bool:
         return node.op == "cast" and node not in region.in_memory and region.is_operand(node)
 
@@ -55,11 +71,7 @@ def _key(region: Region, assignments: Sequence[Assignment]) -> list[TypeVariable
         inferred = (Typer(types, region.is_leaf).infer(write.node) for types in assignments)
         if isinstance(write.target, TensorArg) and any(isinstance(t, Weak) for t in inferred):
             used.append(write.target.type)
-    own = region.program.op.types
-    declared = {found for variable in used for found in _declared(variable, own)}
-    return [v for v in own if v in declared and v.fixed is None] + [WIDENED] * (
-        WIDENED in assignments[0]
-    )
+    return used
 
 
 def _declared(

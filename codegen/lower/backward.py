@@ -35,6 +35,7 @@ def backward_signature(op: Op) -> Signature:
     if len(types) > MAX_TYPE_VARIABLES:
         raise CatalogueError(op.at, f"its backward op needs more than {MAX_TYPE_VARIABLES} types")
     doc = f"The gradients of {op.name}, from those that arrive at its outputs."
+    inputs = (*op.inputs, *added)
     return Signature(
-        f"{op.name}_backward", op.namespace, doc, (*op.inputs, *added), op.attrs, outputs, types
+        f"{op.name}_backward", op.namespace, doc, inputs, op.attrs, outputs, types, dims=op.dims
     )

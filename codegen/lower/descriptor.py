@@ -70,7 +70,14 @@ class Descriptor:
         op = self.signature
         if not isinstance(op, Op) or self.family != "kMap":
             return False
-        if op.require or op.updates or len(op.outputs) > 1 or new_axes(op) or not op.shapes:
+        if (
+            op.require
+            or op.dims
+            or op.updates
+            or len(op.outputs) > 1
+            or new_axes(op)
+            or not op.shapes
+        ):
             return False
         names = [arg.name for arg in op.inputs]
         rule = ast.unparse(op.shapes[op.outputs[0].name].expression)

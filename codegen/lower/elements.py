@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 
 from .. import cxx
-from ..catalogue.model import Attr, Op
+from ..catalogue.model import Attr, Catalogue, Op, TypeVariable
+from ..kernel.assignments import compute_assignments
 from ..kernel.emit import Emitter, Names
 from ..kernel.graph import Level, Node
 from ..kernel.lineups import new_axes
+from ..kernel.numbers import narrowed_numbers, types_met
 from ..kernel.program import Program
-from ..kernel.typer import Typer, whole_exponents
+from ..kernel.typer import WIDENED, Typer, whole_exponents
 from ..rules.functions import RULE_FUNCTIONS
 from ..rules.op_calls import descriptor
 from ..rules.scope import Scope
 from ..rules.translator import Translator
+from ..rules.types import type_variable_cxx
 from ..rules.values import INT
 
 
@@ -47,6 +50,40 @@ def host_values(nodes: Sequence[Node], prefix: str = "v") -> tuple[list[str], li
 
 def _host_value(node: Node, dtype: str) -> str:
     return f"Scalar({node.value.cxx}).as<{cxx.machine_type(dtype)}>()"
+
+
+def width_choice(program: Program, catalogue: Catalogue) -> list[str]:
+    """Declares `widened`, if an attribute may be too large for the integers that it meets."""
+    numbers = narrowed_numbers(program, compute_assignments(program, catalogue))
+    if not numbers:
+        return []
+    lines, values = host_values(numbers)
+    dtypes = (type_variable_cxx(variable, program.op) for variable in types_met(program))
+    choice = f"body::widening({cxx.braces(values)}, {cxx.braces(dtypes)})"
+    return ["DType widened;", "{", *lines, f"widened = {choice};", "}"]
+
+
+def bound_kernel(
+    table: str,
+    key: Sequence[TypeVariable],
+    casts: Sequence[TypeVariable],
+    constants: Sequence[Node],
+    op: Op,
+) -> list[str]:
+    """Computes a region's constants, and picks its variant as `kernel`."""
+
+    def dtypes(variables: Sequence[TypeVariable]) -> list[str]:
+        return ["widened" if v is WIDENED else type_variable_cxx(v, op) for v in variables]
+
+    lines, values = host_values(constants)
+    formats = [f"{dtype}.info()->format" for dtype in dtypes(casts)]
+    lines += [f"const Scalar values[] = {cxx.braces(values)};"] if values else []
+    lines += [f"const FloatFormat formats[] = {cxx.braces(formats)};"] if formats else []
+    given = cxx.braces(["values" if values else "nullptr", "formats" if formats else "nullptr"])
+    return [
+        *lines,
+        f"const BoundKernel kernel({table}_kernel, {cxx.braces(dtypes(key))}, {given});",
+    ]
 
 
 def new_axes_cxx(program: Program, scope: Scope | None = None) -> str:

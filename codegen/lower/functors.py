@@ -67,9 +67,10 @@ def names_of(region: Region) -> Names:
 class Members:
     """The values of a call that a struct holds. Each is added when it is first asked for."""
 
-    def __init__(self, region: Region, catalogue: Catalogue) -> None:
-        self._constants = {node: index for index, node in enumerate(region.constants)}
-        self._casts = narrow_casts(region, catalogue)
+    def __init__(self, constants: dict[Node, int], casts: Sequence[TypeVariable]) -> None:
+        """`constants` has each value's place among the call's, and grows by those that it lacks."""
+        self._constants = constants
+        self._casts = casts
         self._members: dict[str, Member] = {}
         self.surroundings = Surroundings(self._format, self._choice, self.computed)
 
@@ -84,7 +85,7 @@ class Members:
         )
 
     def constant(self, typed: Typed) -> str:
-        index, kind = self._constants[typed.node], cxx.machine_type(typed.type.name)
+        index, kind = self._place(typed.node), cxx.machine_type(typed.type.name)
         value = f"constants.values[{index}].as<{kind}>()"
         return self._add(kind, f"constant{index}_{typed.type.name}", value)
 
@@ -99,16 +100,24 @@ class Members:
         return self._add("FloatFormat", f"format{index}", f"constants.formats[{index}]")
 
     def _choice(self, condition: Typed) -> str:
-        index = self._constants[condition.node]
+        index = self._place(condition.node)
         return self._add("Choice", f"choice{index}", f"constants.values[{index}].as<bool>()")
+
+    def _place(self, node: Node) -> int:
+        return self._constants.setdefault(node, len(self._constants))
 
     def _add(self, kind: str, name: str, value: str) -> str:
         self._members[name] = Member(kind, name, value)
         return name
 
 
+def members_of(region: Region, catalogue: Catalogue) -> Members:
+    places = {node: index for index, node in enumerate(region.constants)}
+    return Members(places, narrow_casts(region, catalogue))
+
+
 def element_functor(name: str, region: Region, variant: Variant, catalogue: Catalogue) -> Functor:
-    names, members = names_of(region), Members(region, catalogue)
+    names, members = names_of(region), members_of(region, catalogue)
     operands = {node: operand_name(node, names) for node in region.operands}
     results = ["term"] if region.combiner else [output_name(w, names) for w in region.writes]
     program = region.program

@@ -1,22 +1,18 @@
 """The host code of a kernel: it runs each region of the schedule on the call's tensors."""
 
-from collections.abc import Sequence
-
 from .. import cxx
 from ..catalogue.dtypes import INT64
-from ..catalogue.model import Catalogue, TensorArg, TypeVariable
-from ..kernel.assignments import compute_assignments
+from ..catalogue.model import Catalogue, TensorArg
 from ..kernel.facts import all_of, needed_only_if
 from ..kernel.functions import LINEAR_SCANS, SCANS
 from ..kernel.graph import Level, Node, in_order
-from ..kernel.numbers import narrowed_numbers, types_met
 from ..kernel.program import Program
 from ..kernel.regions import Kind, Region, Write
 from ..kernel.saving import SAVED
 from ..kernel.schedule import schedule
-from ..kernel.typer import WIDENED
+from ..kernel.show import body_text, schedule_text
 from ..rules.types import type_variable_cxx
-from .elements import call_name, element_statements, host_values
+from .elements import bound_kernel, call_name, element_statements, host_values, width_choice
 from .tables import KernelTable, kernel_table
 
 _RESULT_TYPE = "machine_dtype(kernel.types()[sources.size()])"
@@ -40,6 +36,12 @@ class KernelBody:
         self._write()
         self.statements = program.scope.declarations() + self._lines
 
+    def body_text(self) -> list[str]:
+        return body_text({arg.name: node for arg, node in self.program.results.items()})
+
+    def schedule_text(self) -> list[str]:
+        return list(schedule_text(self.regions))
+
     def _write(self) -> None:
         program = self.program
         nodes = in_order(program.roots)
@@ -48,7 +50,7 @@ class KernelBody:
         ):
             like = "call.inputs.back()[0]" if program.is_backward else "call.output(0)"
             self._lines.append(f"const Shape& elements = {like}.shape();")
-        self._choose_width()
+        self._lines += width_choice(program, self.catalogue)
         self._try_search()
         writers = {
             Kind.MAP: self._map,
@@ -67,14 +69,6 @@ class KernelBody:
             self._lines += self._sources(region)
             self._lines += [] if region.is_plain else self._bind(region)
             self._lines += [*writers[region.kind](region, scratch), "}"]
-
-    def _choose_width(self) -> None:
-        program = self.program
-        if numbers := narrowed_numbers(program, compute_assignments(program, self.catalogue)):
-            lines, values = host_values(numbers)
-            dtypes = (type_variable_cxx(variable, program.op) for variable in types_met(program))
-            choice = f"body::widening({cxx.braces(values)}, {cxx.braces(dtypes)})"
-            self._lines += ["DType widened;", "{", *lines, f"widened = {choice};", "}"]
 
     def _try_search(self) -> None:
         """The runtime has a single pass for an op that is just argmax or argmin of its input."""
@@ -233,16 +227,4 @@ class KernelBody:
         """Computes the region's constants, and picks its variant."""
         table = kernel_table(f"{self.role}{len(self.tables)}", region, self.catalogue)
         self.tables.append(table)
-        lines, values = host_values(region.constants)
-        formats = [f"{dtype}.info()->format" for dtype in self._dtypes(table.casts)]
-        lines += [f"const Scalar values[] = {cxx.braces(values)};"] if values else []
-        lines += [f"const FloatFormat formats[] = {cxx.braces(formats)};"] if formats else []
-        constants = cxx.braces(
-            ["values" if values else "nullptr", "formats" if formats else "nullptr"]
-        )
-        key = cxx.braces(self._dtypes(table.key))
-        return [*lines, f"const BoundKernel kernel({table.name}_kernel, {key}, {constants});"]
-
-    def _dtypes(self, variables: Sequence[TypeVariable]) -> list[str]:
-        op = self.program.op
-        return ["widened" if v is WIDENED else type_variable_cxx(v, op) for v in variables]
+        return bound_kernel(table.name, table.key, table.casts, region.constants, self.program.op)

@@ -15,8 +15,12 @@ from ..kernel.backward import backward_program
 from ..kernel.program import Program, forward_program
 from ..kernel.regions import Kind
 from ..kernel.saving import SAVED
-from ..kernel.schedule import Schedule, may_be_summed
-from ..rules.checks import require_statements, shape_statements
+from ..kernel.schedule import Schedule, may_be_summed, schedule
+from ..kernel.subscripts import has_subscripts
+from ..nests.gradients import derived
+from ..nests.program import NestProgram, nest_program
+from ..nests.schedule import NestSchedule
+from ..rules.checks import dims_statements, require_statements, shape_statements
 from ..rules.compositions import Composition, Rewritten, calls_of, depends_on_data, is_inlined
 from ..rules.gradients import GradientTranslator
 from ..rules.moves import (
@@ -33,13 +37,17 @@ from ..rules.stored import stored_attrs
 from ..rules.types import type_variable_cxx
 from .api import Api, api_of
 from .backward import backward_signature
+from .derivatives import as_op, derivative
 from .descriptor import Descriptor, describe, inner_name
 from .elements import axes_cxx, element_statements, is_fused, output_checks, squeezed_inputs
 from .expansion import Expansion
 from .kernel_body import KernelBody
+from .nest_body import NestBody, rank_checks
 from .programs import Programs, programs_of
-from .tables import KernelTable
+from .tables import Table
 
+NEXT_DERIVATIVE = "const Op& next_derivative()"
+_PRODUCT = "matrix_product"  # A function of the runtime.
 _COMPOSED = "Results composed(const Call& call)"
 
 
@@ -48,7 +56,7 @@ class LoweredOp:
     op: Op
     descriptors: list[Descriptor] = field(default_factory=list)  # Forward, then any backward one.
     apis: list[Api] = field(default_factory=list)
-    tables: list[KernelTable] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
     functions: dict[str, list[str]] = field(
         default_factory=dict
     )  # By heading: what its bodies call.
@@ -56,15 +64,18 @@ class LoweredOp:
     expansion_callees: list[Op] = field(default_factory=list)  # Those of no other function.
     has_linear_part: bool = False  # A move whose transpose is not the op itself.
     variants: list[Descriptor] = field(default_factory=list)  # Its `saving` and its `from_saved`.
-    schedules: dict[str, Schedule] = field(default_factory=dict)  # By the descriptor's role.
+    kernels: dict[str, KernelBody | NestBody] = field(
+        default_factory=dict
+    )  # By the descriptor's role.
     fused: list["LoweredOp"] = field(default_factory=list)  # The ops that a composition calls.
+    has_next_derivative: bool = False  # Its expansion needs the function of that name.
 
     @property
     def parts(self) -> list["LoweredOp"]:
         return [*self.fused, self]
 
     @property
-    def all_tables(self) -> list[KernelTable]:
+    def all_tables(self) -> list[Table]:
         return [table for part in self.parts for table in part.tables]
 
     @property
@@ -128,7 +139,7 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> Programs | None:
         f"body::check_stored(call, {op.attrs.index(attr)}, {type_variable_cxx(output.type, op)});"
         for attr, output in stored_attrs(op, catalogue)
     ]
-    rule = scope.declarations() + conditions + stored + shapes + body.rule
+    rule = dims_statements(op) + scope.declarations() + conditions + stored + shapes + body.rule
     unread = set(op.inputs) - body.reads
     described = describe(
         "forward",
@@ -147,7 +158,7 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> Programs | None:
         "gradient_undeclared": not op.declares_gradient,
         "only_reshapes": only_reshapes(op) and op.gradients == {op.inputs[0]: None},
         "is_predicate": op.outputs[0].type.fixed == BOOL,
-        "is_element_wise": op.body_kind == "kernel" and op.over is None and bool(op.inputs),
+        "is_element_wise": body.family == "kMap" and bool(op.inputs),
     }
     described.fields.update({name: "true" for name, is_set in flags.items() if is_set})
     lowered.descriptors.append(described)
@@ -155,6 +166,8 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> Programs | None:
 
 
 def _forward_kernel(lowered: LoweredOp, scope: Scope, catalogue: Catalogue) -> _Body:
+    if has_subscripts(lowered.op):
+        return _forward_nests(lowered, catalogue)
     program = forward_program(lowered.op, catalogue)
     check_indices(program, catalogue)
     body = _kernel_body(lowered, program, catalogue)
@@ -162,20 +175,37 @@ def _forward_kernel(lowered: LoweredOp, scope: Scope, catalogue: Catalogue) -> _
     return body
 
 
+def _forward_nests(lowered: LoweredOp, catalogue: Catalogue) -> _Body:
+    op, program = lowered.op, nest_program(lowered.op, catalogue)
+    check_indices(program, catalogue)
+    backward = derived(program, backward_signature(op)) if None in op.gradients.values() else None
+    built_in = catalogue.built_in.ops.values()
+    # The runtime of nests is built along with that of products.
+    lowered.callees |= {
+        o: None for o in built_in if o.body.text == _PRODUCT and o.body_kind == "native"
+    }
+    run, programs = _statements(lowered, "forward", program, catalogue), Programs(program, backward)
+    return _Body("kReduce", program.reads(), run, rank_checks(program), [], op.updates, programs)
+
+
 def _kernel_body(lowered: LoweredOp, program: Program, catalogue: Catalogue) -> _Body:
     op, programs = lowered.op, programs_of(program, catalogue)
     run = _statements(lowered, "forward", programs.forward, catalogue)
     # A single row region stores its outputs last, after it has read all that they may overwrite.
-    is_one_pass = [region.kind for region in lowered.schedules["forward"]] == [Kind.ROW]
+    is_one_pass = [r.kind for r in schedule(programs.forward, catalogue)] == [Kind.ROW]
     in_place = set(op.outputs) - program.reduced if is_one_pass else set()
     family = "kMap" if op.over is None else "kReduce"
     return _Body(family, program.reads(), run, in_place=in_place, programs=programs)
 
 
 def _statements(lowered: LoweredOp, role: str, program: Program, catalogue: Catalogue) -> list[str]:
-    body = KernelBody(role, program, catalogue)
+    body = (
+        NestBody(role, program, catalogue)
+        if isinstance(program, NestProgram)
+        else KernelBody(role, program, catalogue)
+    )
     lowered.tables += body.tables
-    lowered.schedules[role] = body.regions
+    lowered.kernels[role] = body
     return body.statements
 
 
@@ -208,9 +238,10 @@ def _forward_composed(lowered: LoweredOp, _scope: Scope, catalogue: Catalogue) -
         scope = Scope(op)
         conditions = _conditions(op, scope)
         lowered.functions["Results inlined(const Call& call)"] = [
+            *dims_statements(op),
             *scope.declarations(),
             *conditions,
-            *(["composition::trace_conditions(call);"] if conditions else []),
+            *(["composition::trace_conditions(call);"] if conditions or op.dims else []),
             "return composition::evaluate(call, call.op, composed);",
         ]
     rule = (
@@ -366,6 +397,10 @@ def _derive_kernel(lowered: LoweredOp, program: Program, body: _Body, catalogue:
     body.family = "kReduce" if body.run or op.over is not None or is_summed else "kMap"
     body.run += _statements(lowered, "backward", program, catalogue)
     body.reads |= program.reads()
+    if isinstance(program, NestProgram):
+        body.family = "kReduce"
+        body.expand += _followed(lowered, program)
+        return
     if is_fused(op):
         body.expand.append(_by_calls(op, "expansion"))
         return
@@ -373,6 +408,33 @@ def _derive_kernel(lowered: LoweredOp, program: Program, body: _Body, catalogue:
     body.expand += expansion.statements()
     lowered.expansion_callees = [op for op in expansion.callees if op not in lowered.callees]
     lowered.callees |= dict.fromkeys(expansion.callees)
+
+
+def _followed(lowered: LoweredOp, program: NestProgram) -> list[str]:
+    """Calls the op again, as one that has a backward op. Whoever renders it says where that is."""
+    lowered.has_next_derivative = True
+    outputs = program.signature.outputs
+    own = (str(k) for k, arg in enumerate(outputs) if program.is_derived(arg))
+    return [
+        "const Op& next = next_derivative();",
+        "static const Op followed = expansion::followed_by(call.op, next);",
+        f"expansion::run_followed(call, followed, {cxx.braces(own)});",
+    ]
+
+
+def lower_derivative(op: Op, order: int, catalogue: Catalogue) -> LoweredOp:
+    """Of a kernel with subscripts, from the second on."""
+    program = derivative(op, order, catalogue)
+    lowered = LoweredOp(as_op(program))
+    run = _statements(lowered, "forward", program, catalogue)
+    unread, rule = (
+        set(lowered.op.inputs) - program.reads(),
+        ["rule::gradient_shapes(call, shapes);"],
+    )
+    described = describe("forward", lowered.op, family="kReduce", unread=unread, rule=rule, run=run)
+    described.expand.extend(_followed(lowered, program))
+    lowered.descriptors.append(described)
+    return lowered
 
 
 def _derive_move(lowered: LoweredOp, backward: Signature, body: _Body) -> None:

@@ -15,7 +15,7 @@ from ..catalogue.model import (
     TypeExpression,
     TypeVariable,
 )
-from ..rules.checks import condition_text
+from ..rules.checks import condition_text, dims_text
 from .descriptor import allowed_text
 from .ops import LoweredOp
 
@@ -46,6 +46,8 @@ def entry(lowered: LoweredOp) -> Entry:
     ]
     facts.append(("Attributes", ", ".join(map(_attr, op.attrs))))
     facts.append(("Types", "; ".join(_variable(v, op) for v in op.types if " " not in v.name)))
+    sizes = (_code(f"{arg.name}: {dims_text(dims)}") for arg, dims in op.dims.items())
+    facts.append(("Sizes", ", ".join(sizes)))
     facts.append(("Requires", "<br>".join(_code(condition_text(code)) for code in op.require)))
     facts.append(
         ("Shape", "<br>".join(dict.fromkeys(_code(code.text) for code in op.shapes.values())))

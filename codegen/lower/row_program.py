@@ -11,7 +11,7 @@ from ..kernel.regions import Region
 from ..kernel.row_plan import is_per_row, needs_pass
 from ..kernel.typer import Typed
 from ..kernel.variants import Variant
-from .functors import Functor, Members, machine_types, names_of, operand_name, output_name
+from .functors import Functor, machine_types, members_of, names_of, operand_name, output_name
 
 
 def combiner_of(total: Node) -> str:
@@ -63,7 +63,7 @@ class RowProgram:
         self.variant = variant
         self.typer = variant.typer
         self.names = names_of(region)
-        self.members = Members(region, catalogue)
+        self.members = members_of(region, catalogue)
         self._uses = Counter([*region.roots, *(a for node in region.nodes for a in node.args)])
         self._lines: list[str] = []
         self._leaves: dict[Node, str] = {}

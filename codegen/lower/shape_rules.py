@@ -28,6 +28,11 @@ def shape_rule(op: Op, catalogue: Catalogue) -> ShapeRule:
     lines = [f"v_{arg.name} = f['operand'](v_{arg.name})" for arg in op.inputs]
     lists = (attr.name for attr in op.attrs if attr.type in ("ints", "axes"))
     lines += [f"v_{name} = f['integers'](v_{name})" for name in lists]
+    for name in op.dim_names:
+        sizes = (
+            f"v_{a.name}.shape[{k}] if v_{a.name} is not None else " for a, k in op.dim_axes[name]
+        )
+        lines.append(f"v_{name} = {''.join(sizes)}0")
     if op.shapes:
         results = []
         for arg in op.outputs:
@@ -56,7 +61,11 @@ class _Rewriter:
         op_calls: Mapping[ast.AST, tuple[Op, dict[str, ast.expr]]],
     ) -> None:
         names = (node for node in code.nodes() if isinstance(node, ast.Name))
-        self.variables = {*op.parameters, *(n.id for n in names if isinstance(n.ctx, ast.Store))}
+        self.variables = {
+            *op.parameters,
+            *op.dim_names,
+            *(n.id for n in names if isinstance(n.ctx, ast.Store)),
+        }
         self.catalogue = catalogue
         self.op_calls = op_calls
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from .. import cxx
 from ..catalogue.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType
-from ..catalogue.model import Catalogue, TensorArg, TypeCall, TypeVariable, evaluate_type
+from ..catalogue.model import Catalogue, Op, TensorArg, TypeCall, TypeVariable, evaluate_type
 from ..kernel.functions import COSTLY
 from ..kernel.graph import Node
 from ..kernel.regions import Kind, Region, Write
@@ -41,16 +41,26 @@ class Launcher:
 
 
 @dataclass
-class KernelTable:
+class Table:
     name: str
-    region: Region
+    loop_type: str  # Of the CPU's compiled loops.
     key: list[TypeVariable]
     casts: list[TypeVariable]
-    functors: list[str]  # As text.
+    counts: tuple[int, int, int, int]  # Of its inputs, its outputs, its constants and its casts.
+    functors: list[str] = field(default_factory=list)  # As text.
     loops: list[Loop] = field(default_factory=list)  # One per functor.
     direct_loops: list[Loop] = field(default_factory=list)
     launchers: list[Launcher] = field(default_factory=list)
-    keeps: int = 0
+
+    @property
+    def is_costly(self) -> bool:
+        return False
+
+
+@dataclass(kw_only=True)
+class KernelTable(Table):
+    region: Region
+    keeps: int
 
     @property
     def is_costly(self) -> bool:
@@ -85,20 +95,22 @@ def kernel_table(name: str, region: Region, catalogue: Catalogue) -> KernelTable
     functors = [_functor(name, region, variant, catalogue) for variant in found]
     keeps = max(functor.keeps for functor in functors)
     texts = [render("functor.j2", functor=functor, keeps=keeps).strip() for functor in functors]
-    table = KernelTable(name, region, key, narrow_casts(region, catalogue), texts, keeps=keeps)
+    casts, loop_type = narrow_casts(region, catalogue), "RowLoop" if region.rows else "Loop"
+    counts = (len(region.operands), len(region.writes), len(region.constants), len(casts))
+    table = KernelTable(name, loop_type, key, casts, counts, texts, region=region, keeps=keeps)
     for index, (variant, functor) in enumerate(zip(found, functors, strict=True)):
         own = [*variant.operands, *(typed.type for typed in variant.results)]
         own += (variant.typer.natural(total).type for total in region.totals)
-        loop = f"k{'Row' * (region.kind == Kind.ROW)}Loop<{functor.name}>"
+        loop = f"k{loop_type}<{functor.name}>"
         text = f"{texts[index]}\nusing Compiled = {functor.name};"
-        table.loops.append(Loop(loop, _reprs(variant.key), _reprs(own), text))
+        table.loops.append(Loop(loop, reprs(variant.key), reprs(own), text))
         for inputs, outputs in _hot_forms(region, key, variant, catalogue):
             table.launchers += _launchers(index, functor.name, region, inputs, outputs)
             if _has_direct_loop(table, [*inputs, *outputs]):
                 lists = (f"Types<{', '.join(machine_types(part))}>" for part in (inputs, outputs))
                 loop = f"kLoop<{functor.name}, {', '.join(lists)}>"
                 table.direct_loops.append(
-                    Loop(loop, _reprs(variant.key), _reprs([*inputs, *outputs]))
+                    Loop(loop, reprs(variant.key), reprs([*inputs, *outputs]))
                 )
     return table
 
@@ -111,7 +123,7 @@ def _functor(table: str, region: Region, variant: Variant, catalogue: Catalogue)
     return element_functor(name, region, variant, catalogue)
 
 
-def _reprs(dtypes: Sequence[DType]) -> str:
+def reprs(dtypes: Sequence[DType]) -> str:
     return cxx.braces(f"Repr::{cxx.enumerator(dtype.name)}" for dtype in dtypes)
 
 
@@ -129,21 +141,36 @@ Forms = tuple[tuple[DType, ...], tuple[DType, ...]]  # The dtypes in memory: of 
 def _hot_forms(
     region: Region, key: Sequence[TypeVariable], variant: Variant, catalogue: Catalogue
 ) -> list[Forms]:
+    def forms(likely: Likely) -> Forms:
+        inputs = zip(region.operands, variant.operands, strict=True)
+        outputs = zip(region.writes, variant.results, strict=True)
+        return (
+            tuple(_input_form(likely, region, *pair) for pair in inputs),
+            tuple(_output_form(likely, region, write, typed.type) for write, typed in outputs),
+        )
+
+    guesses = likely_types(region.program.op, key, variant.key, catalogue)
+    return list(dict.fromkeys(map(forms, guesses)))
+
+
+def likely_types(
+    op: Op, key: Sequence[TypeVariable], types: Sequence[DType], catalogue: Catalogue
+) -> list["Likely"]:
     """Those of calls on the hot dtypes. Only they are compiled ahead, as each costs build time."""
-    if not {FLOAT32, BOOL, INT64}.issuperset(variant.key) or (key and FLOAT32 not in variant.key):
+    if not {FLOAT32, BOOL, INT64}.issuperset(types) or (key and FLOAT32 not in types):
         return []
-    chosen = dict(zip(key, variant.key, strict=True))
+    chosen = dict(zip(key, types, strict=True))
     built = catalogue.built(catalogue.dtypes.values())
     hot = (dtype for name in _HOT_DTYPES for dtype in built if dtype.name == name)
-    likely = (_Likely(region, chosen, dtype, catalogue) for dtype in hot)
-    return list(dict.fromkeys(guess.forms(variant) for guess in likely if guess.is_possible()))
+    guesses = (Likely(op, chosen, dtype, catalogue) for dtype in hot)
+    return [guess for guess in guesses if guess.is_possible()]
 
 
 @dataclass(frozen=True)
-class _Likely:
+class Likely:
     """Each type variable's likeliest dtype in a call on `hot` tensors. A call checks it."""
 
-    region: Region
+    op: Op
     chosen: dict[TypeVariable, DType]
     hot: DType
     catalogue: Catalogue
@@ -152,12 +179,12 @@ class _Likely:
         return all(
             self.dtype(variable).compute == dtype
             for variable, dtype in self.chosen.items()
-            if variable in self.region.program.op.types
+            if variable in self.op.types
         )
 
     def dtype(self, variable: TypeVariable) -> DType:
         if variable.formula is not None:
-            types = self.region.program.op.types
+            types = self.op.types
             earlier = types[: types.index(variable)] if variable in types else types
             return evaluate_type(variable.formula, {v: self.dtype(v) for v in earlier})
         if variable.fixed is not None or self.chosen.get(variable, FLOAT32) != FLOAT32:
@@ -165,33 +192,30 @@ class _Likely:
         allowed = self.catalogue.dtypes_of(variable)
         return next((d for d in (self.hot, FLOAT32, INT64) if d in allowed), allowed[0])
 
-    def forms(self, variant: Variant) -> Forms:
-        inputs = map(self._input, self.region.operands, variant.operands)
-        outputs = map(self._output, self.region.writes, (typed.type for typed in variant.results))
-        return tuple(inputs), tuple(outputs)
-
-    def _input(self, node: Node, computed: DType) -> DType:
-        if node.op == "at" and self.region.is_operand(node.args[0]):
-            return self._input(node.args[0], computed)
-        source = node.args[0] if node.op == "cast" and node not in self.region.in_memory else node
-        if source.op != "input":
-            return FLOAT64 if node.op == "saved" else computed
-        variable = source.value.type
+    def stored(self, variable: TypeVariable, computed: DType) -> DType:
+        """The dtype in memory of a tensor of that type."""
         match variable.formula:
             case TypeCall("gradient_type", (TypeVariable() as of_output,)):
-                variable = of_output  # A gradient arrives in the dtype of its output.
-        return self._stored(variable, computed)
-
-    def _output(self, write: Write, computed: DType) -> DType:
-        if self.region.combiner or write.target is None:
-            return computed
-        target = write.target
-        return self._stored(target.type, computed) if isinstance(target, TensorArg) else FLOAT64
-
-    def _stored(self, variable: TypeVariable, computed: DType) -> DType:
+                return self.stored(of_output, computed)  # It arrives in the dtype of its output.
         dtype = self.dtype(variable)
         is_named = not dtype.is_narrow or dtype.name in _HOT_DTYPES
         return dtype if is_named and dtype.is_float == computed.is_float else computed
+
+
+def _input_form(likely: Likely, region: Region, node: Node, computed: DType) -> DType:
+    if node.op == "at" and region.is_operand(node.args[0]):
+        return _input_form(likely, region, node.args[0], computed)
+    source = node.args[0] if node.op == "cast" and node not in region.in_memory else node
+    if source.op != "input":
+        return FLOAT64 if node.op == "saved" else computed
+    return likely.stored(source.value.type, computed)
+
+
+def _output_form(likely: Likely, region: Region, write: Write, computed: DType) -> DType:
+    if region.combiner or write.target is None:
+        return computed
+    target = write.target
+    return likely.stored(target.type, computed) if isinstance(target, TensorArg) else FLOAT64
 
 
 def _launchers(

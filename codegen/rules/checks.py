@@ -1,18 +1,35 @@
 """An op's `require` conditions and `shape` rule, as C++ statements."""
 
 import ast
+from collections.abc import Sequence
 
 from .. import cxx
-from ..catalogue.model import Op
+from ..catalogue.model import LEADING, Op
 from ..catalogue.source import Code
 from .functions import RULE_FUNCTIONS
-from .scope import Scope
+from .scope import Scope, dim_cxx
 from .translator import Translator
 from .values import BOOL, INT, INTS, Expression, list_of
 
 
 def condition_text(code: Code) -> str:
     return " ".join(code.text.split())
+
+
+def dims_statements(op: Op) -> list[str]:
+    """They come before any use of a size's name."""
+    ranks = (
+        f"{{{op.inputs.index(arg)}, {len(dims) - (LEADING in dims)}, {cxx.boolean(LEADING in dims)}, "
+        f"{cxx.string(dims_text(dims))}}}"
+        for arg, dims in op.dims.items()
+    )
+    shared = (dim for dim, axes in op.dim_axes.items() if len(axes) > 1 or isinstance(dim, int))
+    checks = [f"rule::check_dims(call, {cxx.braces(ranks)});"] if op.dims else []
+    return checks + [f"{dim_cxx(op, dim)};" for dim in shared]
+
+
+def dims_text(dims: Sequence[str | int]) -> str:
+    return f"[{', '.join(map(str, dims))}]"
 
 
 def require_statements(code: Code, scope: Scope) -> list[str]:

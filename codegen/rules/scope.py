@@ -3,8 +3,16 @@
 from collections import ChainMap
 from dataclasses import replace
 
+from .. import cxx
 from ..catalogue.model import Signature
-from .values import TENSOR, Expression, list_of, read_attr
+from .values import INT, TENSOR, Expression, list_of, read_attr
+
+
+def dim_cxx(op: Signature, dim: str | int) -> str:
+    """It also checks that all of that size's axes agree."""
+    axes = cxx.braces(f"{{{op.inputs.index(arg)}, {axis}}}" for arg, axis in op.dim_axes[dim])
+    fixed = f", {dim}" if isinstance(dim, int) else ""
+    return f"rule::dim(call, {cxx.string(str(dim))}, {axes}{fixed})"
 
 
 class Scope:
@@ -20,6 +28,8 @@ class Scope:
             self.arguments[arg.name] = whole if arg.is_list else single
         for index, attr in enumerate(op.attrs):
             self.arguments[attr.name] = read_attr(attr, index)
+        for name in op.dim_names:
+            self.arguments[name] = Expression(dim_cxx(op, name), INT)
         self.locals: ChainMap[str, Expression] = ChainMap()
         self.used: dict[str, None] = {}
         self._count = 0

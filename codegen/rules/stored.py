@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from ..catalogue.model import Attr, Catalogue, Op, TensorArg
 from ..kernel.graph import Node
 from ..kernel.program import forward_program
+from ..kernel.subscripts import has_subscripts
+from ..nests.program import nest_program
 
 _FILL_POSITION = 4  # Among the arguments of `window`.
 
@@ -20,9 +22,16 @@ def stored_attrs(op: Op, catalogue: Catalogue) -> list[tuple[Attr, TensorArg]]:
     return [(numbers[name], output) for name, output in dict.fromkeys(names) if name in numbers]
 
 
+def _results(op: Op, catalogue: Catalogue) -> list[tuple[TensorArg, Node]]:
+    if not has_subscripts(op):
+        return list(forward_program(op, catalogue).results.items())
+    statements = nest_program(op, catalogue).statements
+    return [(s.target.arg, s.value) for s in statements if s.target.arg and not s.adds]
+
+
 def _in_kernel(op: Op, catalogue: Catalogue) -> Iterator[tuple[str, TensorArg]]:
     """A `where` passes its sides on, unless its condition has the number to decide by."""
-    for output, result in forward_program(op, catalogue).results.items():
+    for output, result in _results(op, catalogue):
         pending: list[Node] = [result]
         seen = set()
         while pending:

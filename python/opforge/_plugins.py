@@ -67,7 +67,8 @@ def load(
     key = hashlib.sha256(source).hexdigest()[:32]
     if (key, toolchain) not in _loaded:
         data = marshal.loads(_core.cached(source, lambda: _generate(file, content)))
-        catalogue = _core.add_plugin(data, toolchain, quiet)
+        derivative = functools.partial(_derivative, source, file, content)
+        catalogue = _core.add_plugin(data, toolchain, derivative)
         _loaded.setdefault((key, toolchain), Plugin(file, catalogue, key, data["shape_rules"]))
     plugin = _loaded[key, toolchain]
     _core.set_quiet(plugin._catalogue, quiet)
@@ -96,6 +97,22 @@ def _generate(path: Path, content: bytes) -> bytes:
     if mistakes:
         raise CatalogueError(mistakes)
     return marshal.dumps(data)
+
+
+def _derivative(source: bytes, path: Path, content: bytes, op: str, order: int) -> Any:
+    def generate() -> bytes:
+        from opforge.codegen import diagnostics, units
+        from opforge.codegen.catalogue.load import read_catalogue
+
+        catalogue = read_catalogue(path, _built_in(), diagnostics.Report(), content)
+        try:
+            return marshal.dumps(units.derivative_unit(catalogue, op, order))
+        except diagnostics.CatalogueError as error:
+            raise CatalogueError(
+                f"{op} has no derivative of order {order}: {error.cause}"
+            ) from None
+
+    return marshal.loads(_core.cached(ascii((op, order)).encode() + source, generate))
 
 
 @functools.cache

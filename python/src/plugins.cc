@@ -7,6 +7,7 @@
 #include <map>
 
 #include "catalogues.h"
+#include "gil.h"
 #include "opforge/compile/cache.h"
 #include "opforge/compile/instances.h"
 #include "opforge/compile/nvrtc.h"
@@ -57,10 +58,11 @@ struct Toolchain {
 class LoadedOp;
 
 struct Plugin : Catalogue {
-  Plugin(nb::handle data, nb::handle own_toolchain, bool quiet);
+  Plugin(nb::handle data, nb::handle own_toolchain, nb::handle derive);
 
   Toolchain toolchain;
-  std::atomic<bool> is_quiet;
+  nb::handle derivative;  // From an op's name and an order, to the data of that derivative.
+  std::atomic<bool> is_quiet = false;
   std::vector<const DTypeInfo*> own_dtypes;
   std::vector<const Op*> own_ops;
   std::map<std::string_view, std::unique_ptr<LoadedOp>> by_name;
@@ -68,8 +70,11 @@ struct Plugin : Catalogue {
 
 class LoadedOp final : public compile::Linker {
  public:
-  LoadedOp(const Plugin& plugin, nb::handle data)
+  // For a higher derivative, `origin` is the op that it comes from.
+  LoadedOp(const Plugin& plugin, nb::handle data, const char* origin = nullptr, int order = 1)
       : plugin_(plugin),
+        origin_(origin),
+        order_(order),
         text_(nb::cast<const char*>(data["text"])),
         ends_(texts_from(data["ends"])),
         kernels_(texts_from(data["kernels"])) {
@@ -121,6 +126,18 @@ class LoadedOp final : public compile::Linker {
 
   const char* text(int kernel) const override { return kernels_[kernel]; }
   void expand(const Call& call) const override { unit(kWithExpansion).op->backward->expand(call); }
+
+  // It takes no lock, which a thread might hold while it waits for the GIL. Two may both make it.
+  const Op& next_derivative() const override {
+    if (next_ == nullptr) {
+      const char* origin = origin_ != nullptr ? origin_ : forward().name;
+      const nb::gil_scoped_acquire gil;
+      const nb::handle data = run_python([&] { return plugin_.derivative(origin, order_ + 1); }).release();
+      next_ = new LoadedOp(plugin_, data, origin, order_ + 1);
+    }
+    return *next_.load()->unit().op;
+  }
+
   bool allows_cuda() const override { return plugin_.toolchain.has_cuda; }
 
  private:
@@ -162,17 +179,20 @@ class LoadedOp final : public compile::Linker {
   }
 
   const Plugin& plugin_;
+  const char* origin_;
+  int order_;
   const char* text_;
   std::vector<const char*> ends_;  // Of that text, by Extent.
   std::vector<const char*> kernels_;
   std::deque<Part> parts_;
   mutable std::atomic<const compile::Unit*> units_[2] = {};
+  mutable std::atomic<const LoadedOp*> next_ = nullptr;
 };
 
-Plugin::Plugin(nb::handle data, nb::handle own_toolchain, bool quiet)
+Plugin::Plugin(nb::handle data, nb::handle own_toolchain, nb::handle derive)
     : Catalogue{nb::cast<const char*>(data["name"]), {}, {}},
       toolchain(own_toolchain),
-      is_quiet(quiet) {
+      derivative(derive.inc_ref()) {
   data.inc_ref();
   for (const nb::handle dtype : data["dtypes"]) own_dtypes.push_back(dtype_from(dtype));
   dtypes = own_dtypes;
@@ -184,8 +204,8 @@ Plugin::Plugin(nb::handle data, nb::handle own_toolchain, bool quiet)
   ops = own_ops;
 }
 
-const Catalogue* add_plugin(nb::handle data, nb::handle toolchain, bool quiet) {
-  const Catalogue* plugin = new Plugin(data, toolchain, quiet);
+const Catalogue* add_plugin(nb::handle data, nb::handle toolchain, nb::handle derive) {
+  const Catalogue* plugin = new Plugin(data, toolchain, derive);
   add_known_dtypes(plugin->dtypes);
   return plugin;
 }

@@ -10,6 +10,8 @@
 #include "opforge/autograd/fused.h"
 #include "opforge/dispatch/bodies.h"
 #include "opforge/dispatch/move_plan.h"
+#include "opforge/dispatch/subscripts.h"
+#include "opforge/kernels/cpu/nest_tasks.h"
 #include "opforge/kernels/cpu/row_tile.h"
 #include "opforge/kernels/cuda/launcher.h"
 #include "opforge/kernels/math.h"

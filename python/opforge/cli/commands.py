@@ -1,6 +1,7 @@
 """What each command does. A docstring is the command's help."""
 
 import shutil
+import sys
 import textwrap
 from argparse import Namespace
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 import opforge
 from opforge import _core
 from opforge._compiler import PACKAGE
+from opforge.codegen.cases.agreement import shape_warning
 from opforge.codegen.catalogue.load import ROOT
 from opforge.codegen.check import Checked, Selection, check, named
 from opforge.codegen.diagnostics import CatalogueError, RequestError
@@ -22,6 +24,8 @@ def check_files(options: Namespace) -> int:
     for path in options.files:
         try:
             checked = check(path)
+            warnings = (shape_warning(own.op, checked.catalogue) for own in checked.ops)
+            sys.stderr.writelines(f"{warning}\n" for warning in warnings if warning)
             ops, dtypes = len(checked.ops), len(checked.catalogue.own_dtypes)
             print(f"{path}: no mistakes in {_counted(ops, 'op')} and {_counted(dtypes, 'dtype')}")
         except* CatalogueError as group:

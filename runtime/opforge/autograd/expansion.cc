@@ -28,6 +28,19 @@ Tensor with_new_axis(const Tensor& x, int64_t axis) {
   return apply(kBasicOps.expand_dims, {whole}, {Scalar(axis)});
 }
 
+// Calls `op` with the same arguments, for some of the call's outputs.
+void call_for(const Call& call, const Op& op, FunctionRef<bool(int)> is_wanted) {
+  Results results(call.outputs.size());
+  std::vector<Output> outputs;
+  for (int k = 0; k < std::ssize(results); ++k) {
+    outputs.push_back(is_wanted(k) ? Output::fresh(results[k]) : Output::skip());
+  }
+  opforge::call(op, call.inputs, call.attrs, outputs);
+  for (size_t k = 0; k < results.size(); ++k) {
+    std::move(results[k].begin(), results[k].end(), call.outputs[k].begin());
+  }
+}
+
 class Evaluator {
  public:
   Evaluator(const Call& call, const Program& program)
@@ -166,16 +179,21 @@ void deliver(std::span<Tensor> gradients, body::Expression expression) {
   }
 }
 
+Op followed_by(const Op& backward, const Op& next_derivative) {
+  Op followed = backward;
+  followed.expand = nullptr;
+  followed.backward = &next_derivative;
+  return followed;
+}
+
+void run_followed(const Call& call, const Op& followed, std::initializer_list<int> outputs) {
+  call_for(call, followed, [&](int k) {
+    return std::count(outputs.begin(), outputs.end(), k) > 0 && call.output(k).defined();
+  });
+}
+
 void run_adjoints(const Call& call) {
-  Results results(call.outputs.size());
-  std::vector<Output> outputs;
-  for (size_t k = 0; k < results.size(); ++k) {
-    outputs.push_back(call.op.outputs[k].adjoint ? Output::fresh(results[k]) : Output::skip());
-  }
-  opforge::call(call.op, call.inputs, call.attrs, outputs);
-  for (size_t k = 0; k < results.size(); ++k) {
-    std::move(results[k].begin(), results[k].end(), call.outputs[k].begin());
-  }
+  call_for(call, call.op, [&](int k) { return call.op.outputs[k].adjoint; });
 }
 
 }  // namespace opforge::expansion

@@ -55,6 +55,13 @@ void run(const Call& call, const Program& program);
 // A body::Delivery.
 void deliver(std::span<Tensor> gradients, body::Expression expression);
 
+// A kernel with subscripts has no expansion: its backward op has a backward op in turn. This is the
+// former, as a tape is to record it.
+Op followed_by(const Op& backward, const Op& next_derivative);
+
+// The gradients numbered in `outputs`, by a call of that op.
+void run_followed(const Call& call, const Op& followed, std::initializer_list<int> outputs);
+
 // The adjoint outputs, by a call of the backward op for them alone.
 void run_adjoints(const Call& call);
 

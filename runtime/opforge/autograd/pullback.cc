@@ -111,6 +111,8 @@ class Sweep {
     for (const std::vector<Kept>& list : entry.outputs) {
       inputs.emplace_back();
       for (const Kept& output : list) inputs.back().push_back(take(output));
+      // A backward op's output that was not asked for.
+      if (!op.outputs[&list - entry.outputs.data()].list) inputs.back().resize(1);
     }
     const std::span<const TensorSpec> specs = op.backward->outputs;
     Results results(specs.size());

@@ -102,12 +102,14 @@ std::string loop_source(const Kernel& kernel, size_t index) {
                                  ? ""
                                  : text(", ", type_list(own.types, kernel.inputs), ", ",
                                         type_list(own.types + kernel.inputs, kernel.outputs));
-  const bool has_rows = kernel.rows != nullptr;
-  return text("#include \"opforge/kernels/cpu/", has_rows ? "row" : "loop", ".h\"\n",
+  const auto [header, loop] = kernel.has_nests         ? std::pair("nest", "kNestLoop")
+                              : kernel.rows != nullptr ? std::pair("row", "kRowLoop")
+                                                       : std::pair("loop", "kLoop");
+  return text("#include \"opforge/kernels/cpu/", header, ".h\"\n",
               "#include \"opforge/kernels/math.h\"\n",
               "namespace opforge::generated {\nnamespace {\n", functor.text,
               "\n}\nextern \"C\" [[gnu::visibility(\"default\")]] const auto opforge_entry = cpu::",
-              has_rows ? "kRowLoop" : "kLoop", "<Compiled", stored, ">;\n}\n");
+              loop, "<Compiled", stored, ">;\n}\n");
 }
 
 }  // namespace opforge::compile

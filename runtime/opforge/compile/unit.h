@@ -20,6 +20,8 @@ class Linker : public Loader {
   virtual DType dtype(std::string_view name) const = 0;
   virtual const char* text(int kernel) const = 0;   // For a Variant.
   virtual void expand(const Call& call) const = 0;  // Compiles and runs the backward op's.
+  // Of a kernel with subscripts: the op that differentiates its backward op.
+  virtual const Op& next_derivative() const = 0;
 
  protected:
   ~Linker() = default;

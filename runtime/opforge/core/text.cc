@@ -1,5 +1,7 @@
 #include "opforge/core/text.h"
 
+#include "opforge/core/error.h"
+
 #include <charconv>
 #include <vector>
 
@@ -32,7 +34,15 @@ std::string to_string(const Pairs& pairs) { return text("[", comma_separated(pai
 std::string to_string(const IndexFault& fault) {
   const std::string index =
       fault.is_signed ? text(fault.index) : text(static_cast<uint64_t>(fault.index));
-  return text("index ", index, " is out of range for an axis of size ", fault.size);
+  const FaultSite* site = fault.site;
+  if (site != nullptr && site->kind == FaultSite::kEmpty) return text(site->text, " has no terms");
+  const std::string subject = site != nullptr ? text(site->text, " = ") : "index ";
+  return text(subject, index, " is out of range for an axis of size ", fault.size);
+}
+
+void throw_fault(const IndexFault& fault) {
+  if (fault.site->kind == FaultSite::kData) fail<IndexError>(fault);
+  fail<ValueError>(fault);
 }
 
 std::string joined(std::initializer_list<TextPart> parts) {

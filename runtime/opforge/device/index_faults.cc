@@ -14,9 +14,10 @@ namespace opforge {
 namespace {
 
 // It names its op already. The call that happens to find it is innocent.
-class EarlierIndexError final : public IndexError {
+template <class Base>
+class Earlier final : public Base {
  public:
-  explicit EarlierIndexError(std::string message) : IndexError(std::move(message)) {}
+  explicit Earlier(std::string message) : Base(std::move(message)) {}
   void blame(std::string_view /*op*/) override {}
 };
 
@@ -26,13 +27,14 @@ struct Mailbox {
   IndexFault* fault;
   const Mailbox* next;
 
-  // Empty if there is no report.
-  std::string take() const {
+  // The message is empty if there is no report.
+  std::pair<std::string, const FaultSite*> take() const {
     const std::atomic_ref op(fault->op);
     if (op.load() == nullptr) return {};
-    const IndexFault report = {fault->index, fault->size, fault->is_signed, op.exchange(nullptr)};
+    IndexFault report = {fault->index, fault->size, fault->is_signed, nullptr, fault->site};
+    report.op = op.exchange(nullptr);
     if (report.op == nullptr) return {};  // Another thread took it.
-    return text(report.op, ": ", report, " (", device, " found it after that call had returned)");
+    return {text(report.op, ": ", report, " (", device, " found it after that call had returned)"), report.site};
   }
 };
 
@@ -45,7 +47,10 @@ const Mailbox* find_mailbox(Device device) {
 }
 
 void throw_report(const Mailbox& box) {
-  if (std::string report = box.take(); !report.empty()) throw EarlierIndexError(std::move(report));
+  const auto [message, site] = box.take();
+  if (message.empty()) return;
+  if (site == nullptr || site->kind == FaultSite::kData) throw Earlier<IndexError>(message);
+  throw Earlier<ValueError>(message);
 }
 
 void print_reports() {
@@ -55,7 +60,7 @@ void print_reports() {
     } catch (const DeviceError&) {
       continue;  // The host has shut the GPU down, and the mapped memory went with it.
     }
-    if (const std::string report = box->take(); !report.empty()) {
+    if (const std::string report = box->take().first; !report.empty()) {
       std::fprintf(stderr, "opforge: an IndexError was never raised: %s\n", report.c_str());
     }
   }

@@ -255,6 +255,10 @@ void backward_rule(const Call& call, const Op& forward, OutputShapes& shapes) {
     fail<TypeError>("only floats have gradients, and the dtype is ",
                     call.types[call.op.outputs[0].type]);
   }
+  gradient_shapes(call, shapes);
+}
+
+void gradient_shapes(const Call& call, OutputShapes& shapes) {
   for (const TensorSpec& spec : call.op.outputs) {
     auto& list = shapes.emplace_back();
     for (const Tensor& input : call.inputs[spec.gradient_of]) list.push_back(input.shape());

@@ -95,6 +95,26 @@ Shape removed(Shape shape, Int axis);
 Shape replaced(Shape shape, Int axis, Int size);
 Int normalize_axis(Int axis, Int rank);
 
+// An axis of an input that the key `dims` names. It counts from the end, so it is negative.
+struct Dim {
+  int input;
+  int axis;
+};
+
+// An input has so many axes. If it is open, any others may come before them, and those broadcast.
+// `written` is its list, as the entry has it.
+struct Rank {
+  int input;
+  int count;
+  bool is_open;
+  const char* written;
+};
+void check_dims(const Call& call, std::initializer_list<Rank> ranks);
+
+// The one size of these axes, which is 0 if all their inputs are None. `fixed` is a size that the
+// entry states as a number.
+Int dim(const Call& call, const char* name, std::initializer_list<Dim> axes, int64_t fixed = -1);
+
 // A value as the message of a false condition shows it.
 template <class T>
 std::string shown(const T& value) {
@@ -119,5 +139,8 @@ void add_output(OutputShapes& shapes, const std::vector<Shape>& list);
 // A backward op's rule, from the forward one's: the gradients that arrive must have the shapes of
 // the outputs, and those that leave have the shapes of the inputs.
 void backward_rule(const Call& call, const Op& forward, OutputShapes& shapes);
+
+// Its second half.
+void gradient_shapes(const Call& call, OutputShapes& shapes);
 
 }  // namespace opforge::rule

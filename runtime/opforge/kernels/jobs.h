@@ -10,6 +10,8 @@
 
 namespace opforge {
 
+struct NestJob;
+
 // The unsigned integer of that size, as which a copy moves any dtype's bits.
 inline Repr word_repr(int64_t bytes) {
   return static_cast<Repr>(static_cast<int>(Repr::kUint8) + std::countr_zero<uint64_t>(bytes));
@@ -188,6 +190,7 @@ void run(const LinearScanJob& job);
 void run(const MapJob& job);
 void run(const ReduceJob& job);
 void run(const RowJob& job);
+void run(const NestJob& job);
 void run(const WindowJob& job);
 void run(const JoinJob& job);
 }  // namespace cpu
@@ -201,6 +204,7 @@ inline constexpr int64_t kMostJoinedElements = int64_t{1} << 30;
 void run(const MapJob& job, Device device);
 void run(const ReduceJob& job, Device device);
 void run(const RowJob& job, Device device);
+void run(const NestJob& job, Device device);
 // Maps that do not depend on each other, in as few launches as their operands allow.
 void run(std::span<const MapJob> jobs, Device device);
 void run(const WindowJob& job, Device device);

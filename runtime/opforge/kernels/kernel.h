@@ -45,7 +45,7 @@ namespace compile {
 struct Instance;
 }
 
-// A functor or a row program, for one choice of compute types.
+// A functor, a row program or some loop nests, for one choice of compute types.
 struct Variant {
   uint64_t key;  // The compute types of the type variables that matter, as made by variant_key.
   Repr types[2 * kMaxOperands];  // Of its inputs, its outputs, and then a row program's totals.
@@ -100,7 +100,8 @@ struct Kernel {
   uint16_t value_count = 0;  // The sizes of its Constants' arrays.
   uint8_t format_count = 0;
   bool is_costly = false;          // It calls a math function, so fewer elements repay a thread.
-  const RowSteps* rows = nullptr;  // Null for a functor.
+  bool has_nests = false;          // All of its operands count as inputs.
+  const RowSteps* rows = nullptr;  // Null but for a row program.
   const Loader* loader = nullptr;  // If there is one, nothing was compiled ahead.
   mutable std::atomic<const compile::Instance*> compiled = nullptr;
 

@@ -124,6 +124,10 @@ Tensor with_sums_inside(const Tensor& x, const Shape& batch, const Shape& result
 
 void matrix_product(const Call& call) { multiply_promoted(call.input(0), call.input(1), call); }
 
+void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& y) {
+  a.size() == 0 ? kernels::fill(y, 0) : multiply(a, b, y);
+}
+
 void summed_matrix_product(const Call& call) {
   const Shape& shape = call.output(0).shape();
   const auto batch_of = [](const Shape& of) { return Shape(of.begin(), of.end() - 2); };

@@ -11,7 +11,10 @@ void true_coordinates(const Call& call);
 // NumPy's matmul of two inputs.
 void matrix_product(const Call& call);
 
-// The same, summed to the batch of a third input, without a matrix for each term of that sum.
+// For a kernel's sum of products. All three have one dtype and one batch, and `y` has elements.
+void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& y);
+
+// matmul, summed to the batch of a third input, without a matrix for each term of that sum.
 void summed_matrix_product(const Call& call);
 
 // The indices that sort the input, stably. Attributes: axis, descending. NaN is the greatest value.

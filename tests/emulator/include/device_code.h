@@ -45,6 +45,8 @@ __forceinline__ T __shfl_xor_sync(unsigned lanes, T value, int distance) {
   return value;
 }
 
+__forceinline__ void __syncwarp(unsigned lanes) { emulator::shuffle_xor(lanes, 0, 0); }
+
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };

@@ -10,6 +10,7 @@ __device__ inline void report(IndexFault& mailbox, const IndexFault& fault) {
   mailbox.index = fault.index;
   mailbox.size = fault.size;
   mailbox.is_signed = fault.is_signed;
+  mailbox.site = fault.site;
   __threadfence_system();
   mailbox.op = fault.op;
 }

@@ -64,7 +64,10 @@ std::string source_of(const Kernel& kernel, int variant, Path path, Combiner com
     std::string& list = lists[k < kernel.inputs ? 0 : 1];
     list += text(list.empty() ? "" : ", ", type_name(forms[k]));
   }
-  const char* header = path == Path::kRowProgram ? "row" : is_reduction(path) ? "reduce" : "map";
+  const char* header = path == Path::kRowProgram ? "row"
+                       : path == Path::kNests    ? "nest"
+                       : is_reduction(path)      ? "reduce"
+                                                 : "map";
   return text("#include \"opforge/kernels/cuda/", header, ".cuh\"\n",
               "#include \"opforge/kernels/math.h\"\n", "namespace opforge::generated {\n",
               kernel.variants[variant].text, "\nusing Instance = cuda::Grid<cuda::Path(",
@@ -80,7 +83,10 @@ void* compiled_kernel(const Selection& selection, Gpu& gpu, Device device) {
   compile::Key key = {static_cast<uint16_t>(device.index + compile::kFirstGpu),
                       static_cast<uint16_t>(variant), static_cast<uint16_t>(selection.path),
                       static_cast<uint16_t>(selection.combiner)};
-  std::copy(selection.forms.begin(), selection.forms.end(), key.begin() + 4);
+  // Nests may have twice as many operands, but their forms fit a byte.
+  for (size_t k = 0; k < selection.forms.size(); ++k) {
+    key[4 + k % kMaxOperands] |= selection.forms[k] << 8 * (k / kMaxOperands);
+  }
   return compile::instance(kernel, key, [&] {
     const std::string source =
         source_of(kernel, variant, selection.path, selection.combiner, selection.forms);

@@ -17,6 +17,7 @@ enum class Path : uint8_t {
   kDenseRows,
   kDenseColumns,
   kRowProgram,
+  kNests,
 };
 
 // A table of these ends with one whose variant is -1.

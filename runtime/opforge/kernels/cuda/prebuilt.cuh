@@ -3,6 +3,7 @@
 
 #include "opforge/kernels/cuda/launch.cuh"
 #include "opforge/kernels/cuda/map.cuh"
+#include "opforge/kernels/cuda/nest.cuh"
 #include "opforge/kernels/cuda/reduce.cuh"
 #include "opforge/kernels/cuda/row.cuh"
 

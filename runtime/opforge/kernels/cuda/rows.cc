@@ -47,8 +47,8 @@ constexpr RowSteps::Total kTotals[] = {{Combiner::kSum, 0}, {Combiner::kSum, 0}}
 constexpr RowSteps kOneSteps = {2, -1, 0, 0b10, 0, {kReads, 1}, {kTotals, 1}};
 constexpr RowSteps kTwoSteps = {2, -1, 0, 0b1100, 0, kReads, kTotals};
 constinit const Kernel kAddPartials[] = {
-    {kAddOne, {}, {}, kAddOnePartialLaunchers, 1, 1, 0, 0, false, &kOneSteps},
-    {kAddTwo, {}, {}, kAddTwoPartialsLaunchers, 2, 2, 0, 0, false, &kTwoSteps}};
+    {kAddOne, {}, {}, kAddOnePartialLaunchers, 1, 1, 0, 0, false, false, &kOneSteps},
+    {kAddTwo, {}, {}, kAddTwoPartialsLaunchers, 2, 2, 0, 0, false, false, &kTwoSteps}};
 
 // The blocks' sums for one output, and a view of that output with the same axes.
 struct Partial {

@@ -1,0 +1,276 @@
+"""Loop nests on the CPU, where one variable at a time runs in the lanes of vectors."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from ..catalogue.dtypes import BOOL, INT64
+from ..kernel.facts import SLOW
+from ..kernel.graph import Node, in_order
+from ..kernel.typer import Typed
+from ..nests.algebra import conjuncts
+from ..nests.model import Array, Fold, Nest, Statement
+from ..nests.narrowing import is_short
+from .nest_runs import Motion, Motions, Run
+from .nest_text import NestText, Scope, has_parts, machine, plus, times
+
+Access = tuple[Array, Sequence[Node]]
+
+
+class CpuText(NestText):
+    """In a block's scope, the variable's counter is its first value, and `values` names Blocks."""
+
+    def task(self, nest: Nest) -> None:
+        self.bind_task(nest, nest.shared[: len(nest.shared) - nest.has_lanes])
+        if not nest.has_lanes:
+            return self.body(nest)
+        variable, place = nest.shared[-1], len(nest.shared) - 1 + has_parts(nest)
+        first = self.define("int64_t", self.names.fresh("first"), f"task[{place}] * task.lanes()")
+        left = f"cpu::lanes_left({first}, {self.number(variable.args[1])}, task.lanes())"
+        with self.block(
+            "{", Scope({variable: first}, lanes=self.define("int", self.names.fresh("count"), left))
+        ):
+            return self.body(nest)
+
+    def is_scalar(self, variables: Iterable[Node]) -> bool:
+        return not any(self.stack[self.binding(variable)].lanes for variable in variables)
+
+    @contextmanager
+    def _in_blocks(self, variable: Node, start: str, stop: str) -> Iterator[Scope]:
+        first, count = self.names.fresh("first"), self.names.fresh("count")
+        heading = (
+            f"for (int64_t {first} = {start}; {first} < {stop}; {first} += cpu::kNestLanes) {{"
+        )
+        with self.block(heading, Scope({variable: first}, lanes=count)) as scope:
+            self.define("int", count, f"cpu::lanes_left({first}, {stop})")
+            yield scope
+
+    def _block_of(self, variable: Node) -> tuple[str, str]:
+        scope = self.stack[self.binding(variable)]
+        assert scope.lanes is not None
+        return scope.counters[variable], scope.lanes
+
+    def _one_lane(self, variable: Node) -> Scope:
+        """A scope in which it is a scalar again, and what is known of its block still holds."""
+        scopes = self.stack[self.binding(variable) :]
+        known = {c for scope in scopes for c in scope.known if self.is_known(c)}
+        return Scope({variable: self.names.of(variable, "j")}, known)
+
+    @contextmanager
+    def _lane_by_lane(self, variable: Node) -> Iterator[str]:
+        (first, count), at, scope = (
+            self._block_of(variable),
+            self.names.fresh("at"),
+            self._one_lane(variable),
+        )
+        with self.block(f"for (int {at} = 0; {at} < {count}; ++{at}) {{", scope):
+            self.define("int64_t", scope.counters[variable], f"{first} + {at}")
+            yield at
+
+    # ---- Loops over lanes.
+
+    @contextmanager
+    def _runs(
+        self,
+        variable: Node,
+        roots: Sequence[Typed],
+        conditions: Sequence[Node],
+        writes: Sequence[Access] = (),
+    ) -> Iterator[tuple[Run, Typed | None]]:
+        """With the conditions that differ from lane to lane, as a mask."""
+        motions, (first, count) = Motions(self, variable), self._block_of(variable)
+        tests = {c: self.typer.lower(c, BOOL) for c in conditions}
+        fixed = [c for c, typed in tests.items() if motions.of(typed) == Motion.FIXED]
+        loose = self.algebra.all_of(c for c in conditions if c not in fixed)
+        mask = None if loose is self.algebra.true else self.typer.lower(loose, BOOL)
+        places = [
+            self.typer.lower(place, INT64) for _, subscripts in writes for place in subscripts
+        ]
+        needed = [*roots, *places, *filter(None, [mask])]
+        blocks = {part: self._block(motions, part) for part in self._ahead(motions, needed)}
+        run, scope = (
+            Run(motions, blocks, self.names.fresh("at"), self.names.fresh("run")),
+            self._one_lane(variable),
+        )
+        heading = (
+            f"for (int {run.at} = 0, {run.length}; {run.at} < {count}; {run.at} += {run.length}) {{"
+        )
+        with self.block(heading, scope):
+            self.line(f"{run.length} = {count} - {run.at};")
+            self.define("int64_t", scope.counters[variable], f"{first} + {run.at}")
+            run.cut([*(tests[c] for c in fixed), *needed])
+            for array, subscripts in writes:
+                run.cut_access(array, subscripts)
+            with self.loops((), fixed):
+                yield run, mask
+
+    def _ahead(self, motions: Motions, roots: Sequence[Typed]) -> list[Typed]:
+        """The parts that need a loop of their own first, or that an outer scope can compute once."""
+        pending, seen = list(roots), {}
+        for part in pending:
+            if part not in seen and motions.of(part) == Motion.ANY:
+                node, is_leaf = part.node, part.op == "leaf"
+                is_early = self.home(node) < len(self.stack) - 1 and _is_worth_keeping(node)
+                seen[part] = is_early or (
+                    is_leaf and (node.op == "fold" or motions.is_gather(node))
+                )
+                pending += () if seen[part] else part.args
+        return [part for part, is_ahead in seen.items() if is_ahead]
+
+    def _block(self, motions: Motions, typed: Typed) -> str:
+        node = typed.node
+        is_special = typed.op == "leaf" and (node.op == "fold" or motions.is_gather(node))
+        key = node if is_special else typed
+        if name := self.found(key):
+            return name
+        with self.at_home(node) as scope:
+            if is_special and node.op == "fold":
+                scope.values[key] = self._fold_in_lanes(motions.variable, node)
+                return scope.values[key]
+            name = self.names.of(node, "v")
+            self.line(
+                f"cpu::Block<{machine(self.type_of(node) if is_special else typed.type)}> {name};"
+            )
+            if is_special:
+                self._gather(motions, node, name)
+            else:
+                with self._runs(motions.variable, [typed], ()) as (run, _):
+                    lines, (value,) = run.values([typed])
+                    run.each_lane([*lines, f"{name}[{run.at} + lane] = {value};"])
+            scope.values[key] = name
+        return name
+
+    def _gather(self, motions: Motions, read: Node, block: str) -> None:
+        inside = self.algebra.all_of(
+            c for c in self.inside(read.value, read.args) if not self.is_known(c)
+        )
+        test, name = self.typer.lower(inside, BOOL), self.array(read.value)
+        with self._runs(motions.variable, [test], (), [(read.value, read.args)]) as (run, _):
+            offsets, lines, _ = self._offsets(run, name, (read.value, read.args), test)
+            run.each_lane(lines)
+            self.line(f"{name}.gather({block}.lanes + {run.at}, {offsets}, {run.length});")
+
+    def _offsets(
+        self, run: Run, name: str, access: Access, mask: Typed | None, value: Typed | None = None
+    ) -> tuple[str, list[str], str]:
+        """A Block for each lane's offset, the lines that fill it, and an expression for `value`."""
+        first, step = run.address(name, *access)
+        loose = [
+            (p, s) for p, s in self.strided(name, *access) if run.motions.of_number(p) == Motion.ANY
+        ]
+        true = self.typer.lower(self.algebra.true, BOOL)
+        places = (self.typer.lower(place, INT64) for place, _ in loose)
+        lines, (counts, text, *indices) = run.values([mask or true, value or true, *places])
+        terms = (times(index, stride) for index, (_, stride) in zip(indices, loose, strict=True))
+        offset, block = plus([first, times(step, "lane"), *terms]), run.room("int64_t")
+        return (
+            block,
+            [*lines, f"{block}[lane] = choose<int64_t>({counts}, {offset}, kNowhere);"],
+            text,
+        )
+
+    # ---- Reductions.
+
+    def fold(self, node: Node) -> str:
+        fold = Fold.of(node)
+        last = self.lanes.of_fold(fold)
+        if last is None:
+            return f"{self.running(node, fold.variables)}.value()"
+        total = self._totals(node)
+        order = sorted(fold.variables, key=lambda variable: variable is last)
+        with self.loops(order, conjuncts(fold.mask), self._in_blocks) as conditions:
+            self.line(f"{total}.reach({self._block_of(last)[1]});")
+            self._take(total, node, last, conditions)
+        return f"{total}.value()"
+
+    def _totals(self, node: Node) -> str:
+        total = self.names.fresh("totals")
+        self.line(f"{self.total_type(node, 'cpu::Totals', 'cpu::Searches')} {total};")
+        return total
+
+    def _take(self, total: str, node: Node, variable: Node, conditions: Sequence[Node]) -> None:
+        terms = self.terms(node)
+        with self._runs(variable, terms, conditions) as (run, mask):
+            lines, values = run.values([mask or self.typer.lower(self.algebra.true, BOOL), *terms])
+            run.each_lane([*lines, f"{total}.take({run.at} + lane, {', '.join(values)});"])
+        self.line(f"{total}.step();")
+
+    def _fold_in_lanes(self, variable: Node, node: Node) -> str:
+        fold, total = Fold.of(node), self._totals(node)
+        is_own = self.lanes.prefers_own(fold, variable)
+        if is_own is not self.algebra.false:
+            with self.loops((), conjuncts(is_own)), self._lane_by_lane(variable) as at:
+                self.line(f"{total}.values[{at}] = {self.value(self.typer.natural(node))};")
+        if is_own is not self.algebra.true:
+            with self.loops((), conjuncts(self.algebra.negated(is_own))):
+                self.line(f"{total}.reach({self._block_of(variable)[1]});")
+                with self.loops(fold.variables, conjuncts(fold.mask)) as conditions:
+                    self._take(total, node, variable, conditions)
+                self.line(f"{total}.finish();")
+        return f"{total}.values"
+
+    # ---- Statements.
+
+    def statements(self, nest: Nest, group: Sequence[Statement], conditions: list[Node]) -> None:
+        inner = nest.inner(group[0])
+        lanes = nest.shared[-1] if nest.has_lanes else None
+        if group[0].is_check and lanes:
+            with self._lane_by_lane(lanes):
+                return self._scalars(group, inner, conditions)
+        if lanes is None and inner and not is_short(inner[-1]) and not group[0].is_check:
+            lanes = inner[-1]
+        conditions = conditions + [self.is_own_part(nest, lanes)] * has_parts(nest)
+        if lanes is None:
+            return self._scalars(group, inner, conditions)
+        with self.loops(inner, conditions, None if nest.has_lanes else self._in_blocks) as rest:
+            return self._store(lanes, group, rest)
+
+    def _scalars(
+        self, group: Sequence[Statement], inner: Sequence[Node], conditions: list[Node]
+    ) -> None:
+        with self.loops(inner, conditions):
+            lines = self.writes(group)
+            self.stack[-1].lines += lines
+
+    def _store(
+        self, variable: Node, group: Sequence[Statement], conditions: Sequence[Node]
+    ) -> None:
+        values = [self.typer.lower(own.value, self.stored_type(own)) for own in group]
+        writes = [(own.target, own.subscripts) for own in group]
+        with self._runs(variable, values, conditions, writes) as (run, mask):
+            places = (place for own in group for place in own.subscripts)
+            if mask is None and Motion.ANY not in map(run.motions.of_number, places):
+                return self._store_in_rows(run, group, values)
+            for statement, value in zip(group, values, strict=True):
+                self._scatter(run, statement, value, mask)
+            return None
+
+    def _store_in_rows(self, run: Run, group: Sequence[Statement], values: Sequence[Typed]) -> None:
+        lines, texts = run.values(values)
+        results, stores, closing = [], [], []
+        for statement, typed, text in zip(group, values, texts, strict=True):
+            name, room = self.array(statement.target, statement), run.room(machine(typed.type))
+            place = ", ".join([room, *run.address(name, statement.target, statement.subscripts)])
+            opened = f"{room}.lanes" if statement.adds else f"{name}.open({place})"
+            pointer, result = self.names.fresh(f"{name}_lanes"), self.names.fresh("result")
+            self.line(f"auto* const {pointer} = {opened};")
+            results.append(f"const {machine(typed.type)} {result} = {text};")
+            stores.append(f"{pointer}[lane] = {result};")
+            closing.append(f"{name}.{'add' if statement.adds else 'close'}({place}, {run.length});")
+        run.each_lane([*lines, *results, *stores])
+        self.stack[-1].lines += closing
+
+    def _scatter(self, run: Run, statement: Statement, value: Typed, mask: Typed | None) -> None:
+        name, room = self.array(statement.target, statement), run.room(machine(value.type))
+        offsets, lines, text = self._offsets(
+            run, name, (statement.target, statement.subscripts), mask, value
+        )
+        run.each_lane([*lines, f"{room}[lane] = {text};"])
+        self.line(
+            f"{name}.scatter({room}, {offsets}, {run.length}, {str(statement.adds).lower()});"
+        )
+
+
+@functools.lru_cache(4096)
+def _is_worth_keeping(node: Node) -> bool:
+    return any(part.op in SLOW or part.op in ("read", "fold") for part in in_order([node]))

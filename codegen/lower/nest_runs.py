@@ -1,0 +1,246 @@
+"""One loop over the CPU's lanes. runtime/opforge/kernels/cpu/nest.h explains blocks and runs."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from enum import IntEnum
+
+from ..catalogue.dtypes import BOOL, INT64
+from ..kernel.emit import Emitter
+from ..kernel.functions import COMPARISONS
+from ..kernel.graph import Node
+from ..kernel.typer import Typed
+from ..nests.algebra import is_by_small_literal
+from ..nests.model import Array
+from .nest_text import NestText, converted, machine, plus, times
+
+
+class Motion(IntEnum):
+    """How a value changes from lane to lane within a run."""
+
+    FIXED = 0
+    AFFINE = 1
+    ANY = 2
+
+
+_LINEAR = ("add", "subtract", "negative", "convert", "cast", "minimum", "maximum", "abs")
+
+
+class Motions:
+    """Along one variable."""
+
+    def __init__(self, text: NestText, variable: Node) -> None:
+        self.text = text
+        self.variable = variable
+        self.of = functools.cache(self._of)
+
+    def moves(self, node: Node) -> bool:
+        return self.variable in self.text.algebra.free(node)
+
+    def of_number(self, node: Node) -> Motion:
+        return self.of(self.text.typer.lower(node, INT64))
+
+    def _of(self, typed: Typed) -> Motion:
+        node, op = typed.node, typed.op
+        if not self.moves(node):
+            return Motion.FIXED
+        if op == "leaf":
+            is_fixed = node.op == "read" and max(map(self.of_number, node.args)) == Motion.FIXED
+            return (
+                Motion.AFFINE if node is self.variable else Motion.FIXED if is_fixed else Motion.ANY
+            )
+        motions = [self.of(arg) for arg in typed.args]
+        if max(motions) != Motion.AFFINE:
+            return max(motions)
+        if any(arg.type != INT64 for arg in typed.args[op == "where" :]):
+            return Motion.ANY
+        if op in COMPARISONS:
+            return Motion.FIXED
+        if op in ("floor_divide", "remainder") and motions[1] == Motion.FIXED:
+            own = Motion.FIXED if op == "floor_divide" else Motion.AFFINE
+            return Motion.ANY if is_by_small_literal(node, op) else own
+        is_linear = op in _LINEAR or op == "where" or (op == "multiply" and Motion.FIXED in motions)
+        return Motion.AFFINE if is_linear and typed.type == INT64 else Motion.ANY
+
+    def stepped(self, read: Node) -> tuple[Node, Node, Node] | None:
+        """For a read whose last subscript is `a // k`: that, `a` and `k`."""
+        *others, last = read.args
+        parts = self.text.algebra.as_quotient(last)
+        if (
+            parts is None
+            or any(map(self.moves, others))
+            or self.of_number(parts[0]) != Motion.AFFINE
+        ):
+            return None
+        algebra = self.text.algebra
+        return (last, *parts) if not self.moves(algebra.add(parts[0], self.variable, -1)) else None
+
+    def is_gather(self, node: Node) -> bool:
+        is_scattered = node.op == "read" and Motion.ANY in map(self.of_number, node.args)
+        return is_scattered and self.stepped(node) is None
+
+
+class Run:
+    """Within the loop over runs. There a scalar value is that of the run's first lane."""
+
+    def __init__(self, motions: Motions, blocks: dict[Typed, str], at: str, length: str) -> None:
+        """`blocks` has the values that an earlier loop has left in memory for all lanes."""
+        self.text = motions.text
+        self.motions = motions
+        self.blocks = blocks
+        self.at = at
+        self.length = length
+        self.is_cut = False
+        self._seen: set[object] = set()
+        self._pointers: dict[Node, str] = {}
+        self._choices: dict[Typed, str] = {}
+
+    # ---- Its length.
+
+    def cut(self, roots: Iterable[Typed]) -> None:
+        """Shortens it until the motions of these values hold."""
+        text = self.text
+        for typed in roots:
+            if typed in self._seen or typed in self.blocks or not self.motions.moves(typed.node):
+                continue
+            self._seen.add(typed)
+            if typed.op == "leaf" and typed.node.op == "read":
+                read = typed.node
+                self.cut_access(read.value, read.args)
+                self.cut(
+                    text.typer.lower(c, BOOL)
+                    for c in text.inside(read.value, read.args)
+                    if not text.is_known(c)
+                )
+            self.cut(typed.args)
+            if self.motions.of(typed) != Motion.ANY and Motion.AFFINE in map(
+                self.motions.of, typed.args
+            ):
+                self._cut_at(typed)
+
+    def cut_access(self, array: Array, subscripts: Sequence[Node]) -> None:
+        self.cut(self.text.typer.lower(place, INT64) for place in subscripts)
+        if self.text.operands.is_batched(array) and subscripts[0] is self.motions.variable:
+            self._shorten(
+                f"nests.until_batch_turns({self.length}, {self.text.number(subscripts[0])})"
+            )
+
+    def _cut_at(self, typed: Typed) -> None:
+        value, op, (a, *_), b = self.text.value, typed.op, typed.args, typed.args[-1]
+        if op in ("floor_divide", "remainder"):
+            rest = f"math::remainder({value(a)}, {value(b)})"
+            self._shorten(f"cpu::until_multiple({self.length}, {rest}, {value(b)}, {self.step(a)})")
+        if op == "abs":
+            self._shorten(f"cpu::until_crossing({self.length}, {value(a)}, 0, {self.step(a)})")
+        pairs = [(a, b)] * (
+            op in ("less", "greater_equal", "equal", "not_equal", "minimum", "maximum")
+        )
+        pairs += [(b, a)] * (op in ("greater", "less_equal", "equal", "not_equal"))
+        for left, right in pairs:
+            step = plus([self.step(left), times("-1", self.step(right))])
+            self._shorten(
+                f"cpu::until_crossing({self.length}, {value(left)}, {value(right)}, {step})"
+            )
+
+    def _shorten(self, call: str) -> None:
+        if call not in self._seen:
+            self._seen.add(call)
+            self.is_cut = True
+            self.text.line(f"{self.length} = {call};")
+
+    def step(self, typed: Typed) -> str:
+        """How much a value that is not of any motion grows from lane to lane."""
+        if self.motions.of(typed) == Motion.FIXED or typed.op == "leaf":
+            return str(int(self.motions.of(typed)))
+        value, op, args = self.text.value, typed.op, typed.args
+        steps = [self.step(arg) for arg in args]
+        if op in ("add", "subtract"):
+            return plus([steps[0], times("1" if op == "add" else "-1", steps[1])])
+        if op == "multiply":
+            fixed = steps.index("0")
+            return times(value(args[fixed]), steps[1 - fixed])
+        if op in ("minimum", "maximum"):
+            is_first = f"{value(args[0])} {'<' if op == 'minimum' else '>='} {value(args[1])}"
+            return f"({is_first} ? {steps[0]} : {steps[1]})"
+        if op == "where":
+            return f"({value(args[0])} ? {steps[1]} : {steps[2]})"
+        if op == "abs":
+            return times(f"({value(args[0])} < 0 ? -1 : 1)", steps[0])
+        return times("-1" if op == "negative" else "1", steps[0])
+
+    # ---- Its values.
+
+    def address(self, name: str, array: Array, subscripts: Sequence[Node]) -> tuple[str, str]:
+        """The first lane's offset and the step, without the subscripts that are of any motion."""
+        text = self.text
+        strided = text.strided(name, array, subscripts)
+        skipped = [place for place, _ in strided if self.motions.of_number(place) == Motion.ANY]
+        steps = [
+            times(self.step(text.typer.lower(p, INT64)), s) for p, s in strided if p not in skipped
+        ]
+        if text.operands.is_batched(array) and subscripts[0] is self.motions.variable:
+            steps.append(f"{name}.batch_strides()[0]")
+        offset = text.offset(name, array, subscripts, skipped)
+        return text.define("int64_t", text.names.fresh(f"{name}_at"), offset), plus(steps)
+
+    def room(self, kind: str) -> str:
+        name = self.text.names.fresh("room")
+        self.text.line(f"cpu::Block<{kind}> {name};")
+        return name
+
+    def _pointer(self, read: Node) -> str:
+        if read in self._pointers:
+            return self._pointers[read]
+        text, array = self.text, read.value
+        name, room = text.array(array), self.room(machine(text.type_of(read)))
+        inside = text.holds(text.inside(array, read.args))
+        offset, step = self.address(name, array, read.args)
+        call = f"lanes({room}, {inside}, {offset}, {step}"
+        if Motion.ANY in map(self.motions.of_number, read.args):
+            place, top, divisor = self.motions.stepped(read) or ()
+            stride = dict(text.strided(name, array, read.args))[place]
+            offset = plus([offset, times(text.number(place), stride)])
+            call = f"repeated(Nth<{divisor.value}>(), {room}, {inside}, {offset}, {stride}, {text.number(top)}"
+        self._pointers[read] = text.define(
+            "auto*", text.names.fresh(f"{name}_lanes"), f"{name}.{call}, {self.length})"
+        )
+        return self._pointers[read]
+
+    def _is_outside(self, typed: Typed) -> bool:
+        return typed in self.blocks or self.motions.of(typed) != Motion.ANY
+
+    def _outside(self, typed: Typed) -> str:
+        if typed in self.blocks:
+            return f"convert<{machine(typed.type)}>({self.blocks[typed]}[{self.at} + lane])"
+        if self.motions.of(typed) == Motion.ANY:
+            own = self.text.type_of(typed.node)
+            return converted(
+                f"convert<{machine(own)}>({self._pointer(typed.node)}[lane])", own, typed.type
+            )
+        first, step = self.text.value(typed), self.step(typed)
+        return plus([first, times(step, "lane")])
+
+    def _is_choice(self, typed: Typed) -> bool:
+        return self.motions.of(typed.args[0]) == Motion.FIXED
+
+    def _choice(self, condition: Typed) -> str:
+        text = self.text
+        if condition.node.is_uniform:
+            return text.members.surroundings.choice_of(condition)
+        if condition not in self._choices:
+            made = f"Choice({text.value(condition)})"
+            self._choices[condition] = text.define("auto", text.names.fresh("pick"), made)
+        return self._choices[condition]
+
+    def values(self, roots: Sequence[Typed]) -> tuple[list[str], list[str]]:
+        """The lines of the loop over lanes, and an expression for each root."""
+        around = replace(self.text.members.surroundings, choice_of=self._choice)
+        emitter = Emitter(
+            self._outside, self.text.names, around, self._is_outside, is_fixed=self._is_choice
+        )
+        values = emitter.values(roots)
+        return emitter.lines, values
+
+    def each_lane(self, lines: Sequence[str]) -> None:
+        heading = f"for (int lane = 0; lane < {self.length}; ++lane) {{"
+        self.text.stack[-1].lines += ["OPFORGE_INDEPENDENT", heading, *lines, "}"]

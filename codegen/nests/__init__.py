@@ -1,0 +1,1 @@
+"""Kernels with subscripts: from their statements to a schedule of loop nests."""

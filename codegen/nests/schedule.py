@@ -1,0 +1,171 @@
+"""The schedule of a kernel with subscripts: launches of loop nests, and products for a library."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..catalogue.model import TensorArg
+from ..diagnostics import CatalogueError
+from ..kernel.assignments import compute_assignments
+from ..kernel.graph import Host, Node
+from ..kernel.typer import Typer, settled
+from ..limits import MAX_NEST_OPERANDS, MAX_NESTS, MAX_RANK, MAX_TASK_AXES
+from ..rules.types import type_variable_cxx
+from .grouping import Grouping, operand_count
+from .holding import Holding
+from .inlining import inlined, without_dead
+from .model import Array, Layout, Nest, Product, Statement, Step
+from .ordering import with_ordered_sums
+from .products import Products
+from .program import NestProgram
+from .storing import with_stores
+from .transposes import transposed
+from .updates import with_late_writes, with_wide_sums
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """Nests that do not depend on each other. On CUDA they are one launch."""
+
+    program: NestProgram
+    layout: Layout
+    nests: tuple[Nest, ...]
+
+    @property
+    def statements(self) -> list[Statement]:
+        return [statement for nest in self.nests for statement in nest.statements]
+
+
+NestSchedule = tuple[Launch | Product, ...]
+
+
+def schedule(program: NestProgram) -> NestSchedule:
+    return _Scheduler(program).regions()
+
+
+class _Scheduler:
+    def __init__(self, program: NestProgram) -> None:
+        self.program = program
+        self.algebra = program.algebra
+        self.outputs = program.outputs
+        pairs = () if program.is_backward else program.op.updates.items()
+        arrays = program.arrays
+        self.updates = {arrays[new]: arrays.get(old, arrays[new]) for new, old in pairs}
+        assignments = compute_assignments(program, self.algebra.catalogue)
+        typers = [Typer(assignment, lambda _: False) for assignment in assignments]
+        self.products = Products(
+            self.algebra, lambda n: all(settled(t.infer(n)).is_float for t in typers)
+        )
+
+    def regions(self) -> NestSchedule:
+        algebra = self.algebra
+        statements = transposed(algebra, with_ordered_sums(algebra, self.program.statements))
+        statements = without_dead(inlined(algebra, statements), set(self.outputs))
+        zeroed_if = {s.target: self._leaves_gaps(s) for s in reversed(statements) if not s.is_check}
+        statements = with_stores(algebra, self._with_updates(statements), self._suits_library)
+        steps = self._if_needed([step for s in statements for step in self.products.steps(s)])
+        grouping = Grouping(algebra, self.updates)
+        holding = Holding(algebra, grouping.storage)
+        nests = [
+            n if isinstance(n, Product) else holding.with_held_values(n)
+            for n in grouping.nests(steps)
+        ]
+        zeroed_if = {
+            a: c for a, c in zeroed_if.items() if c is not algebra.false and a not in self.updates
+        }
+        holding.fold_storage(nests, {*self.outputs, *zeroed_if})
+        return tuple(self._launches(nests, grouping, Layout(grouping.storage, zeroed_if)))
+
+    def _leaves_gaps(self, first: Statement) -> Node:
+        """Whether an array's first statement may leave some elements as they are."""
+        algebra = self.algebra
+        if not first.is_definition or first.guard is not algebra.true:
+            return algebra.true
+        pairs = zip(first.loops, first.target.sizes, strict=True)
+        return algebra.any_of(algebra.less(variable.args[1], size) for variable, size in pairs)
+
+    def _with_updates(self, statements: Sequence[Statement]) -> list[Statement]:
+        algebra, found = self.algebra, []
+        for statement in with_late_writes(algebra, statements, self.updates):
+            arg = statement.target.arg
+            may_round = (
+                arg
+                and statement.target in self.updates
+                and algebra.catalogue.may_be_narrow(arg.type)
+            )
+            if arg and may_round and statement.adds and not statement.is_injective:
+                found += with_wide_sums(
+                    algebra, statement, type_variable_cxx(arg.type, self.program.op)
+                )
+            else:
+                found.append(statement)
+        return found
+
+    def _suits_library(self, fold: Node) -> bool:
+        """It must be no larger than one of the op's tensors, as attention's scores would be."""
+        sizes = [variable.args[1] for variable in self.algebra.free(fold)]
+        tensors = self.program.arrays.values()
+        fits = any(all(sizes.count(n) <= array.sizes.count(n) for n in sizes) for array in tensors)
+        return fits and self.products.match(fold) is not None
+
+    def _if_needed(self, steps: Sequence[Step]) -> list[Step]:
+        """Each runs only under the conditions on the host of those that read its target."""
+        algebra, kept = self.algebra, []
+        needs: dict[Array, list[Node]] = {
+            array: [self._is_wanted(arg)]
+            for arg, array in self.program.arrays.items()
+            if array in self.outputs
+        }
+        for step in reversed(steps):
+            is_check = isinstance(step, Statement) and step.is_check
+            need = algebra.true if is_check else algebra.any_of(needs.get(step.target, ()))
+            guard = algebra.all_of([step.guard, need])
+            if guard is not algebra.false:
+                kept.append(replace(step, guard=guard))
+                for source in step.sources:
+                    needs.setdefault(source, []).append(algebra.uniform_part(guard))
+        return kept[::-1]
+
+    def _is_wanted(self, output: TensorArg) -> Node:
+        if not self.program.is_backward:
+            return self.algebra.true
+        index = self.program.signature.outputs.index(output)
+        wanted = Host("bool", f"call.output({index}).defined()", f"is_wanted({output.name})")
+        return self.algebra.graph.make("host", value=wanted)
+
+    def _launches(
+        self, nests: Sequence[Nest | Product], grouping: Grouping, layout: Layout
+    ) -> Iterator[Launch | Product]:
+        launch = functools.partial(Launch, self.program, layout)
+        open_nests: list[Nest] = []
+        for nest in nests:
+            if open_nests and (
+                isinstance(nest, Product) or not self._can_share(open_nests, nest, grouping)
+            ):
+                yield launch(tuple(open_nests))
+                open_nests = []
+            if isinstance(nest, Product):
+                yield nest
+            else:
+                self._check_limits(nest)
+                open_nests = sorted(
+                    [*open_nests, nest], key=lambda own: not own.statements[0].is_check
+                )
+        if open_nests:
+            yield launch(tuple(open_nests))
+
+    def _can_share(self, others: Sequence[Nest], nest: Nest, grouping: Grouping) -> bool:
+        earlier = [statement for other in others for statement in other.statements]
+        axes = sum(len(own.shared) + 1 for own in (*others, nest))
+        fits = len(others) < MAX_NESTS and axes <= MAX_TASK_AXES
+        fits = fits and operand_count([*earlier, *nest.statements]) <= MAX_NEST_OPERANDS
+        return fits and not any(grouping.conflicts(a, b) for a in earlier for b in nest.statements)
+
+    def _check_limits(self, nest: Nest) -> None:
+        at = self.program.op.body.at
+        if operand_count(nest.statements) > MAX_NEST_OPERANDS:
+            raise CatalogueError(
+                at, f"one statement can read and write {MAX_NEST_OPERANDS} tensors at most"
+            )
+        if any(max(len(s.loops), len(s.target.sizes)) > 2 * MAX_RANK for s in nest.statements):
+            raise CatalogueError(at, f"one statement can have {2 * MAX_RANK} indices at most")

@@ -48,6 +48,8 @@ def with_ranges(call: Call, roles: Mapping[str, Role], passes: Passes) -> Call |
     """Each of those inputs that has no `range` gets about the widest that is valid."""
     given = {name: own.range for name, own in call.samples.items() if own.range and name in roles}
     free = [name for name in roles if name not in given and call.shapes[name]]
+    # While a loop is empty, any index within it would pass.
+    free.sort(key=lambda name: not (roles[name].starts_loops or roles[name].stops_loops))
 
     def is_valid(ranges: Mapping[str, tuple[float, float]]) -> bool:
         trials = zip(*(_trials(call.shapes[name][0], *ranges[name]) for name in ranges if call.shapes[name]), strict=True)

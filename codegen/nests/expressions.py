@@ -206,7 +206,7 @@ class ExpressionParser(Parser):
         if name.startswith("arg") and len(terms.generators) > 1:
             raise self.code.error(terms.generators[1].target, f"{name} takes one 'for'")
         bounds = self._bounds(terms.generators[0])
-        outer = self._term, dict(self.names), list(self.loops), list(self.reached)
+        outer, depth = (self._term, dict(self.names), list(self.loops)), len(self.reached)
         self._term = term = _Term()
         values = [
             self._open(loop, self._bounds(loop) if place else bounds)
@@ -217,7 +217,8 @@ class ExpressionParser(Parser):
         certain = [check for check in self.checks[known:] if check.reached is reached]
         if not is_box(variables[-1]):  # A bad bound must not keep a GPU busy for ever.
             term.mask += tightened(self.algebra, variables[-1], certain).ensured
-        self._term, self.names, self.loops, self.reached = outer
+        self._term, self.names, self.loops = outer
+        del self.reached[depth:]
         self.graph.at = self.code.locate(call)
         mask = self.algebra.all_of(term.mask)
         if name.startswith("arg"):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..kernel.graph import Node, in_order
 from ..limits import MAX_NEST_OPERANDS
-from .algebra import Algebra
+from .algebra import Algebra, conjuncts
 from .integers import as_number
 from .lanes import Access, Lanes, accesses_in
 from .model import (
@@ -22,7 +22,7 @@ from .model import (
     is_box,
     reads_in,
 )
-from .narrowing import literal_factor
+from .narrowing import literal_factor, narrows
 from .storing import lane_variable
 
 
@@ -88,10 +88,9 @@ class Grouping:
     # ---- A nest of one statement.
 
     def _alone(self, statement: Statement) -> Nest:
-        algebra, loops = self.algebra, statement.loops
+        loops = statement.loops
         if statement.is_check:
-            own = [v for v in loops if is_box(v) and v in algebra.free(statement.subscripts[0])]
-            return Nest((statement,), tuple(own))
+            return Nest((statement,), tuple(self._checked_in_parallel(statement)))
         if not statement.is_injective:
             return Nest((statement,), tuple(self._owned(statement)), is_scatter=True)
         sequence = self._sequence(statement)
@@ -99,6 +98,16 @@ class Grouping:
             return Nest((statement,), _without(loops, sequence.variable), sequence=sequence)
         last = lane_variable(statement)
         return Nest((statement,), _without(loops, last) if self._wants_rows(statement) else loops)
+
+    def _checked_in_parallel(self, check: Statement) -> Iterator[Node]:
+        """A loop that the guard narrows runs within a task, which can then skip the rest of it."""
+        algebra, tests = self.algebra, conjuncts(check.guard)
+        for place, variable in enumerate(check.loops):
+            own = (c for c in tests if algebra.free(c).isdisjoint(check.loops[place + 1 :]))
+            is_narrowed = place > 0 and any(narrows(algebra, variable, c) for c in own)
+            if is_narrowed or not is_box(variable) or variable not in algebra.free(check.subscripts[0]):
+                return
+            yield variable
 
     def _owned(self, statement: Statement) -> Iterator[Node]:
         """The variables whose values never write the same element."""

@@ -231,6 +231,10 @@ class Integers:
 
     def _atom_bound(self, atom: Node, *, is_upper: bool) -> Node | None:
         last = atom.args[-1]
+        if atom.op == "abs":
+            ends = [end for side in (False, True) if (end := self.bound(last, side))]
+            sizes = [self.apply("abs", end) for end in ends]
+            return (self.apply("maximum", *sizes) if sizes[1:] else None) if is_upper else self.zero
         if atom.op == "index":
             if last.op == "literal" and last.value >= FAR:
                 return None

@@ -227,6 +227,8 @@ ops:
     samples:
       - {x: [4 * n], packed: {shape: [3, 2 * n], range: [0, 255]}, scale: [3, 2]}
       - {x: [n, 24], packed: {shape: [9, 12], range: [0, 255]}, scale: [9, 3]}
+    unstable:
+      infinity: An infinity times a weight of 0 is NaN, as in any product of matrices.
 
   # ---- A paged cache has blocks of P tokens. A sequence's row of the table lists its blocks.
 
@@ -275,6 +277,14 @@ ops:
       (lambda k, v: np.einsum("shj,sjhd->shd", scipy.special.softmax(np.where(
       np.arange(M * P) < length[:, None, None], np.einsum("shd,sjhd->shj", q, k) / np.sqrt(D), -np.inf), -1), v)
       )(*[cache[table].reshape(S, -1, H, D).repeat(Q // H, 2) for cache in (keys, values)])
+    unstable:
+      constant: &saturated >
+        Where one weight is nearly 1, the scores' gradient is the small difference of two equal sums,
+        as in any softmax. Its error is that of the arriving gradient, not of the result.
+      tails: *saturated
+      offset: A common offset of the keys cancels in the softmax, but only after the scores are rounded.
+      overflow: &overflowing_products A product that overflows stays infinite, whatever is added to it later.
+      infinity: &opposite_infinities Infinite terms of opposite signs, or an infinity times 0, give NaN.
 
   # ---- State-space layers, embeddings and experts.
 
@@ -292,6 +302,7 @@ ops:
     reference: >
       (lambda z: z * scipy.special.expit(z))((0 if bias is None else bias[:, None]) + np.einsum("bctk,ck->bct",
       np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (K - 1, 0)]), K, -1), weight))
+    unstable: {overflow: *overflowing_products}
 
   selective_scan:
     doc: Mamba's recurrence. The forward kernel keeps only the latest state h.
@@ -311,6 +322,7 @@ ops:
     samples:
       - {u: [2, n, 3], delta: {shape: [2, n, 3], range: [0, 1]}, a: {shape: [3, 2], range: [-2, 0]}, b: [2, n, 2], c: [2, n, 2]}
       - {u: [1, 4, n], delta: {shape: [1, 4, n], range: [0, 1]}, a: {shape: [n, 3], range: [-2, 0]}, b: [1, 4, 3], c: [1, 4, 3]}
+    unstable: {overflow: *overflowing_products, infinity: *opposite_infinities}
 
   embedding_bag:
     doc: The sum of the table's rows in each bag. Bag b has the indices from offsets[b] up to offsets[b + 1].
@@ -336,3 +348,4 @@ ops:
     kernel: y[s, d] = sum(weight[s, k] * outputs[row[s, k], d] for k in range(K))
     grad: auto
     reference: np.einsum("sk,skd->sd", weight, outputs[row])
+    unstable: {infinity: *opposite_infinities}

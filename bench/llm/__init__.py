@@ -1,0 +1,1 @@
+"""./dev bench llm: the ops of examples/llm beside the same in PyTorch."""

@@ -47,7 +47,9 @@ def _check(case: Case, sides: list[Side]) -> None:
     ours, *others = (own if isinstance(own, tuple) else (own,) for own in results)
     for theirs in others:
         for got, wanted in zip(map(torch.from_dlpack, ours), theirs, strict=True):
-            share = max(4 * torch.finfo(wanted.dtype).eps, 0.02 * (case.inputs[0].itemsize < 4), 1e-4)
+            share = max(
+                4 * torch.finfo(wanted.dtype).eps, 0.02 * (case.inputs[0].itemsize < 4), 1e-4
+            )
             error = (got.float() - wanted.float()).abs().max() / wanted.float().abs().max()
             if not error <= share:
                 raise SystemExit(f"{case.name}: opforge and PyTorch differ by {error:.2g}")

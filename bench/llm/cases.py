@@ -103,15 +103,22 @@ def int4_linear(x: Tensor, packed: Tensor, scale: Tensor) -> Tensor:
     return functional.linear(x, unpack_int4(packed, scale))
 
 
-def write_cache(keys: Tensor, values: Tensor, key: Tensor, value: Tensor, slot: Tensor) -> tuple[Tensor, Tensor]:
+def write_cache(
+    keys: Tensor, values: Tensor, key: Tensor, value: Tensor, slot: Tensor
+) -> tuple[Tensor, Tensor]:
     """No slot is padding here, which spares PyTorch a mask."""
     keys.view(-1, CACHED_HEADS, HEAD).index_copy_(0, slot, key)
     values.view(-1, CACHED_HEADS, HEAD).index_copy_(0, slot, value)
     return keys, values
 
 
-def _paged(q: Tensor, keys: Tensor, values: Tensor, table: Tensor, length: Tensor) -> tuple[Tensor, ...]:
-    k, v = (c.index_select(0, table.flatten()).view(SEQUENCES, -1, CACHED_HEADS, HEAD) for c in (keys, values))
+def _paged(
+    q: Tensor, keys: Tensor, values: Tensor, table: Tensor, length: Tensor
+) -> tuple[Tensor, ...]:
+    k, v = (
+        c.index_select(0, table.flatten()).view(SEQUENCES, -1, CACHED_HEADS, HEAD)
+        for c in (keys, values)
+    )
     counts = torch.arange(CONTEXT, device=q.device) < length[:, None, None, None]
     return q.unflatten(1, (CACHED_HEADS, -1)), k.transpose(1, 2), v.transpose(1, 2), counts
 
@@ -174,24 +181,41 @@ def cases(dtype: torch.dtype) -> Iterator[Case]:
     yield Case("rope_halves", angles, [rope_halves])
     yield Case("rope_pairs", angles, [rope_pairs, rope_by_complex])
     logits, attrs = normal(SCORED, WORDS), {"smoothing": 0.1, "z_loss": 1e-4, "cap": 30}
-    yield Case("smoothed_cross_entropy", [logits, torch.randint(WORDS, [SCORED])], [smoothed_cross_entropy], attrs)
+    yield Case(
+        "smoothed_cross_entropy",
+        [logits, torch.randint(WORDS, [SCORED])],
+        [smoothed_cross_entropy],
+        attrs,
+    )
     log_q, log_p = logits.log_softmax(-1), normal(SCORED, WORDS).log_softmax(-1)
     yield Case("kl_divergence", [log_q, log_p.exp()], [kl_by_log, kl_divergence])
     yield Case("js_divergence", [log_q, log_p], [js_divergence])
     yield Case("quantize_tokens", [normal(TOKENS, INNER)], [quantize_tokens])
     yield Case("quantize_groups", [normal(TOKENS, INNER)], [quantize_groups])
-    weights = [torch.randint(256, [INNER, WIDTH // 2], dtype=torch.uint8), normal(INNER, WIDTH // GROUP) / 100]
+    weights = [
+        torch.randint(256, [INNER, WIDTH // 2], dtype=torch.uint8),
+        normal(INNER, WIDTH // GROUP) / 100,
+    ]
     yield Case("unpack_int4", weights, [unpack_int4])
     yield Case("int4_linear", [normal(1, WIDTH), *weights], [int4_linear], note="1 token")
-    yield Case("int4_linear", [normal(TOKENS, WIDTH), *weights], [int4_linear], note=f"{TOKENS} tokens")
+    yield Case(
+        "int4_linear", [normal(TOKENS, WIDTH), *weights], [int4_linear], note=f"{TOKENS} tokens"
+    )
     blocks = SEQUENCES * CONTEXT // PAGE
     caches = list(normal(2, blocks, PAGE, CACHED_HEADS, HEAD))
     written = [*normal(2, TOKENS, CACHED_HEADS, HEAD), torch.randperm(blocks * PAGE)[:TOKENS]]
     yield Case("write_cache", [*caches, *written], [write_cache])
-    pages = [torch.randperm(blocks).view(SEQUENCES, -1), torch.randint(CONTEXT // 2, CONTEXT, [SEQUENCES])]
+    pages = [
+        torch.randperm(blocks).view(SEQUENCES, -1),
+        torch.randint(CONTEXT // 2, CONTEXT, [SEQUENCES]),
+    ]
     attending = [normal(SEQUENCES, HEADS, HEAD), *caches, *pages]
     yield Case("paged_attention", attending, [paged_attention, paged_attention_by_products])
-    yield Case("causal_conv", [normal(1, INNER, TOKENS), normal(INNER, WINDOW), normal(INNER)], [causal_conv])
+    yield Case(
+        "causal_conv",
+        [normal(1, INNER, TOKENS), normal(INNER, WINDOW), normal(INNER)],
+        [causal_conv],
+    )
     u, delta = normal(2, 1, STEPS, INNER)
     states = [u, delta.sigmoid(), -normal(INNER, STATE).abs(), *normal(2, 1, STEPS, STATE)]
     yield Case("selective_scan", states, [selective_scan, selective_scan_in_place])
@@ -199,4 +223,8 @@ def cases(dtype: torch.dtype) -> Iterator[Case]:
     bags = [normal(WORDS, WIDTH), torch.randint(WORDS, [int(offsets[-1])]), offsets]
     yield Case("embedding_bag", bags, [embedding_bag])
     routes = [torch.randperm(TOKENS * EXPERTS).view(TOKENS, -1), normal(TOKENS, EXPERTS)]
-    yield Case("combine_experts", [normal(TOKENS * EXPERTS, WIDTH), *routes], [combine_experts, combine_by_bags])
+    yield Case(
+        "combine_experts",
+        [normal(TOKENS * EXPERTS, WIDTH), *routes],
+        [combine_experts, combine_by_bags],
+    )

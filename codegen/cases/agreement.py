@@ -25,15 +25,24 @@ def shape_warning(op: Op, catalogue: Catalogue) -> str | None:
     for call in _calls(op):
         try:
             ruled = rule_shapes(op, names_of(op, call))
-            elements = list(np.broadcast_shapes(*(s for own in lined_up(op, call).values() for s in own)))
+            elements = list(
+                np.broadcast_shapes(*(s for own in lined_up(op, call).values() for s in own))
+            )
             kept = reduced(elements, over_axes(op, call))
         except REFUSALS:
             continue
-        shapes = [(arg.name, ruled[arg.name][0], kept if is_reduced[arg] else elements) for arg in op.outputs]
+        shapes = [
+            (arg.name, ruled[arg.name][0], kept if is_reduced[arg] else elements)
+            for arg in op.outputs
+        ]
         wrong = [own for own in shapes if not _agree(op, *own[1:], shapes[0][1])]
         if not wrong:
             return None
-        first = first or "it gives {} the shape {}, where the kernel gives {}".format(*wrong[0]) + f", for {call}"
+        first = (
+            first
+            or "it gives {} the shape {}, where the kernel gives {}".format(*wrong[0])
+            + f", for {call}"
+        )
     cause = f"op '{op.name}': the shape rule never agrees with the kernel: {first}"
     return first and op.shapes[op.outputs[0].name].at.describe(cause, "warning")
 

@@ -124,11 +124,17 @@ class Bodies:
             oracle.widen_for(numbers, types_met(program))
 
     def nest_oracle(
-        self, program: NestProgram, call: Call, types: Assignment, inputs: Mapping[TensorArg, Estimate]
+        self,
+        program: NestProgram,
+        call: Call,
+        types: Assignment,
+        inputs: Mapping[TensorArg, Estimate],
     ) -> NestOracle:
         """Raises ValueError for shapes that the kernel cannot take."""
         op, names = program.op, self._names(program.op, call, types)
-        batch = _batch(nests_of(op, self.catalogue.home_of(op)), {**call.shapes, **rule_shapes(op, names)})
+        batch = _batch(
+            nests_of(op, self.catalogue.home_of(op)), {**call.shapes, **rule_shapes(op, names)}
+        )
         oracle = NestOracle(program, types, inputs, names, batch, self.purpose)
         self._widen(oracle, program)
         oracle.refuse()
@@ -136,7 +142,9 @@ class Bodies:
 
     def _nests(self, op: Op, call: Call, types: Assignment, inputs: Inputs) -> Outputs:
         program = nests_of(op, self.catalogue.home_of(op))
-        oracle = self.nest_oracle(program, call, types, {a: only_one(inputs[a.name]) for a in op.inputs})
+        oracle = self.nest_oracle(
+            program, call, types, {a: only_one(inputs[a.name]) for a in op.inputs}
+        )
         oracle.run(program.statements)
         return [[oracle.output(arg)] for arg in op.outputs]
 

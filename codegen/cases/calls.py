@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from ..catalogue.dtypes import FLOAT32, DType
-from ..catalogue.model import LEADING, Attr, Catalogue, Op, Sample, SampleInput, TypeVariable, evaluate_type
+from ..catalogue.model import (
+    LEADING,
+    Attr,
+    Catalogue,
+    Op,
+    Sample,
+    SampleInput,
+    TypeVariable,
+    evaluate_type,
+)
 from ..diagnostics import CatalogueError
 from ..kernel.functions import SCANS
 from ..kernel.lineups import new_axes
@@ -173,13 +182,18 @@ def is_valid_call(op: Op, call: Call, try_body: Callable[[Call], object]) -> boo
 
 
 def valid_calls(
-    op: Op, completed: Callable[[Call], Call | None], sizes: Sequence[int] = (), drawn: Sequence[Call] = ()
+    op: Op,
+    completed: Callable[[Call], Call | None],
+    sizes: Sequence[int] = (),
+    drawn: Sequence[Call] = (),
 ) -> list[Call]:
     """
     `completed` gives None for a call that is not valid. With `sizes`, each sample keeps only the
     shapes that come nearest to so many elements. `drawn` stands in for the default calls.
     """
-    if not (op.samples or drawn) and any(not a.has_default and not _choices(op, a) for a in op.attrs):
+    if not (op.samples or drawn) and any(
+        not a.has_default and not _choices(op, a) for a in op.attrs
+    ):
         raise CatalogueError(op.at, "an attribute has no default, so the tests need 'samples'")
     calls: list[Call] = []
     for group in [_sample_calls(op, s) for s in op.samples] or [drawn or _default_calls(op)]:

@@ -54,7 +54,11 @@ def from_reference(op: Op, call: Call, types: Types, arrays: Arrays) -> list[lis
         return None
     if has_subscripts(op) and not _suits_references(op, call, arrays):
         return None
-    in_floats = not has_subscripts(op) and op.body_kind == "kernel" and any(types[arg.type].is_float for arg in op.outputs)
+    in_floats = (
+        not has_subscripts(op)
+        and op.body_kind == "kernel"
+        and any(types[arg.type].is_float for arg in op.outputs)
+    )
     return run_reference(op, op.reference, names_of(op, call, arrays, types), in_floats)
 
 

@@ -84,7 +84,10 @@ def _of_nests(
         source, dtype = target.gradient_of, types[target.type]
         for shape in call.shapes[source.name] if source and dtype.is_float else ():
             terms = oracle.output(target)[0] if target in program.arrays else exact(np.zeros(shape))
-            gradients[source] = _summed_to(terms, shape, dtype.compute).reshaped(shape), dtype.compute
+            gradients[source] = (
+                _summed_to(terms, shape, dtype.compute).reshaped(shape),
+                dtype.compute,
+            )
     return gradients
 
 

@@ -39,7 +39,9 @@ def index_roles(program: NestProgram) -> dict[str, Role]:
     catalogue, roles = program.algebra.catalogue, {}
     for arg in program.op.inputs:
         array = program.arrays.get(arg)
-        if array in starts | stops | checked and all(d.kind in ("int", "uint") for d in catalogue.dtypes_of(arg.type)):
+        if array in starts | stops | checked and all(
+            d.kind in ("int", "uint") for d in catalogue.dtypes_of(arg.type)
+        ):
             roles[arg.name] = Role(array in starts, array in stops)
     return roles
 
@@ -52,7 +54,10 @@ def with_ranges(call: Call, roles: Mapping[str, Role], passes: Passes) -> Call |
     free.sort(key=lambda name: not (roles[name].starts_loops or roles[name].stops_loops))
 
     def is_valid(ranges: Mapping[str, tuple[float, float]]) -> bool:
-        trials = zip(*(_trials(call.shapes[name][0], *ranges[name]) for name in ranges if call.shapes[name]), strict=True)
+        trials = zip(
+            *(_trials(call.shapes[name][0], *ranges[name]) for name in ranges if call.shapes[name]),
+            strict=True,
+        )
         names = [name for name in ranges if call.shapes[name]]
         return all(passes(call, dict(zip(names, values, strict=True))) for values in trials)
 
@@ -66,24 +71,33 @@ def with_ranges(call: Call, roles: Mapping[str, Role], passes: Passes) -> Call |
     samples = dict(call.samples)
     for name in free:
         low, role = ranges[name][0], roles[name]
-        count = bisect.bisect(tops, False, key=lambda top: not is_valid({**ranges, name: (low, max(top, low))}))  # noqa: B023
+        count = bisect.bisect(
+            tops, False, key=lambda top: not is_valid({**ranges, name: (low, max(top, low))})
+        )  # noqa: B023
         high = max([low, *tops[:count]])
         wider = (min(1, high) if not role.starts_loops else low) if role.stops_loops else -1
         ranges[name] = (wider, high) if is_valid({**ranges, name: (wider, high)}) else (low, high)
         own = samples.get(name, SampleInput((), None))
-        samples[name] = replace(own, range=ranges[name], is_sorted=own.is_sorted or role.starts_loops)
+        samples[name] = replace(
+            own, range=ranges[name], is_sorted=own.is_sorted or role.starts_loops
+        )
     return replace(call, samples=samples)
 
 
 def _trials(shape: list[int], low: float, high: float) -> Iterator[Array]:
     """The extremes, and both of them side by side."""
     in_turn = np.where(np.arange(math.prod(shape)) % 2 == 0, low, high).reshape(shape)
-    return (np.broadcast_to(np.asarray(v, np.int64), shape) for v in (low, high, in_turn, low + high - in_turn))
+    return (
+        np.broadcast_to(np.asarray(v, np.int64), shape)
+        for v in (low, high, in_turn, low + high - in_turn)
+    )
 
 
 def spoilt(values: Array, limit: int) -> Iterator[Array]:
     """Each with one element that may be a bad index."""
     for place, bad in itertools.product((0, -1), (-1, limit)) if values.size else ():
         changed = np.array(values)
-        changed.flat[place] = np.clip(bad, np.iinfo(values.dtype).min, min(np.iinfo(values.dtype).max, 2**62))
+        changed.flat[place] = np.clip(
+            bad, np.iinfo(values.dtype).min, min(np.iinfo(values.dtype).max, 2**62)
+        )
         yield changed

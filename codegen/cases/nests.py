@@ -54,7 +54,11 @@ class NestOracle(Oracle):
         self.batch = list(batch)
         self.variables = [node for node in in_order(program.roots) if node.op == "index"]
         self._given = {program.arrays[arg]: x for arg, x in inputs.items() if arg in program.arrays}
-        self._old = {} if program.is_backward else {new: inputs[old] for new, old in program.op.updates.items()}
+        self._old = (
+            {}
+            if program.is_backward
+            else {new: inputs[old] for new, old in program.op.updates.items()}
+        )
         self._arrays: dict[model.Array, Estimate] = {}
         self._fixed: dict[Node, int] = {}
 
@@ -71,7 +75,9 @@ class NestOracle(Oracle):
         for statement in sorted(statements, key=lambda own: not self._is_early_check(own)):
             if isinstance(statement.target, Fault):
                 if self._where(statement.loops, statement.guard).value.any():
-                    raise (IndexError if statement.target.kind == "data" else ValueError)(statement.target.name)
+                    raise (IndexError if statement.target.kind == "data" else ValueError)(
+                        statement.target.name
+                    )
             elif statement.is_recurrence:
                 self._recur(statement)
             else:
@@ -86,7 +92,9 @@ class NestOracle(Oracle):
         found = self._array(array)
         shape = [*self.batch, *found.value.shape[1:]] if array.is_batched else found.value.shape
         writers = [own for own in self.program.statements if own.target is array]
-        return found.reshaped(shape), self._stored_type(writers[0]) if writers else self._type(array.like)
+        return found.reshaped(shape), self._stored_type(writers[0]) if writers else self._type(
+            array.like
+        )
 
     # ---- Nodes.
 
@@ -116,7 +124,10 @@ class NestOracle(Oracle):
     def _where(self, variables: Sequence[Node], mask: Node) -> Estimate:
         """The points that the loops reach, and at which the mask holds."""
         found = self._of(mask, BOOL)
-        value, doubt = found.value.reshape(found.value.shape or [1] * len(self.variables)), found.error
+        value, doubt = (
+            found.value.reshape(found.value.shape or [1] * len(self.variables)),
+            found.error,
+        )
         for variable in variables:
             own, start, stop = (self._of(node, INT64) for node in (variable, *variable.args))
             value = value & (start.value <= own.value) & (own.value < stop.value)
@@ -153,20 +164,30 @@ class NestOracle(Oracle):
         mask = self._where(fold.variables, fold.mask)
         terms = self._of(fold.term, self._type(fold.term) if fold.key else dtype)
         shape = np.broadcast_shapes(mask.value.shape, terms.value.shape, mask.error.shape)
-        doubt = np.broadcast_to(mask.error, shape).sum(axes, keepdims=True) if mask.error.any() else np.zeros(())
+        doubt = (
+            np.broadcast_to(mask.error, shape).sum(axes, keepdims=True)
+            if mask.error.any()
+            else np.zeros(())
+        )
         if fold.key is not None:
             found = self._search(fold, fold.key, mask.value, terms.spread(shape), axes)
             return Estimate(found.value, found.error + doubt)
         neutral = np.array(_neutral(fold.how.combiner, dtype), carrier(dtype))
-        taken = Estimate(np.where(mask.value, terms.value, neutral), np.where(mask.value, terms.error, 0))
+        taken = Estimate(
+            np.where(mask.value, terms.value, neutral), np.where(mask.value, terms.error, 0)
+        )
         found = passes.reduction(fold.how.combiner, taken.spread(shape), axes, dtype)
         if fold.how.kind != "sum" or not dtype.is_float:
             return Estimate(found.value, found.error + doubt)
         if fold.term.op == "multiply":  # A library may take a term that is left out as 0 * inf.
-            doubt = doubt + np.where((~mask.value & ~np.isfinite(terms.value)).any(axes, keepdims=True), np.inf, 0)
+            doubt = doubt + np.where(
+                (~mask.value & ~np.isfinite(terms.value)).any(axes, keepdims=True), np.inf, 0
+            )
         return Estimate(found.value + 0.0, found.error + doubt)
 
-    def _search(self, fold: Fold, key: Node, mask: Array, terms: Estimate, axes: tuple[int, ...]) -> Estimate:
+    def _search(
+        self, fold: Fold, key: Node, mask: Array, terms: Estimate, axes: tuple[int, ...]
+    ) -> Estimate:
         dtype = self._type(fold.term)
         neutral = np.array(_neutral(fold.how.combiner, dtype), carrier(dtype))
         taken = Estimate(np.where(mask, terms.value, neutral), np.where(mask, terms.error, 0))
@@ -174,16 +195,21 @@ class NestOracle(Oracle):
         wins = mask & ((terms.value == best) | (terms.value != terms.value))
         counts = [terms.value.shape[axis] for axis in axes]
         turns = sum(
-            np.arange(count).reshape([-1 if k == axis else 1 for k in range(wins.ndim)]) * math.prod(counts[place + 1 :])
+            np.arange(count).reshape([-1 if k == axis else 1 for k in range(wins.ndim)])
+            * math.prod(counts[place + 1 :])
             for place, (axis, count) in enumerate(zip(axes, counts, strict=True))
         )
-        is_first = wins & (turns == np.where(wins, turns, 2**62).min(axes, keepdims=True, initial=2**62))
+        is_first = wins & (
+            turns == np.where(wins, turns, 2**62).min(axes, keepdims=True, initial=2**62)
+        )
         keys = np.where(is_first, self._of(key, INT64).value, -(2**63))
         doubt = np.zeros(())
         if taken.error.any():
             slack = taken.error + taken.error.max(axes, keepdims=True, initial=0)
             is_clear = np.abs(terms.value * 1.0 - best) > slack
-            doubt = np.where((mask & ~is_first & ~is_clear & (slack > 0)).any(axes, keepdims=True), np.inf, 0)
+            doubt = np.where(
+                (mask & ~is_first & ~is_clear & (slack > 0)).any(axes, keepdims=True), np.inf, 0
+            )
         return Estimate(keys.max(axes, keepdims=True, initial=-(2**63)), doubt)
 
     # ---- Statements.
@@ -201,7 +227,9 @@ class NestOracle(Oracle):
         order += [axis for axis in range(len(self.variables)) if axis not in order]
         flat, values, errors = (
             part.transpose(order).ravel()
-            for part in np.broadcast_arrays(np.where(mask.value, places.value, old.value.size), found.value, found.error)
+            for part in np.broadcast_arrays(
+                np.where(mask.value, places.value, old.value.size), found.value, found.error
+            )
         )
         value = _one_longer(self._converted(old, dtype).value.astype(carrier(dtype)))
         error = _one_longer(np.broadcast_to(old.error, old.value.shape))
@@ -212,7 +240,9 @@ class NestOracle(Oracle):
         else:
             value[flat], error[flat] = values, errors
         error = error + mask.error.max(initial=0) + places.error.max(initial=0)
-        self._arrays[array] = Estimate(*(part[:-1].reshape(old.value.shape) for part in (value, error)))
+        self._arrays[array] = Estimate(
+            *(part[:-1].reshape(old.value.shape) for part in (value, error))
+        )
 
     def _sum_error(self, start: Array, places: Array, terms: Array, dtype: DType) -> Array:
         """A gradient's schedule may leave out the zero that it starts from, and with it a zero's sign."""
@@ -225,7 +255,9 @@ class NestOracle(Oracle):
 
     def _recur(self, statement: Statement) -> None:
         algebra, (read, *_) = self.program.algebra, statement.reads(statement.target)
-        ((variable, place),) = (p for p in zip(statement.loops, read.args, strict=True) if p[0] is not p[1])
+        ((variable, place),) = (
+            p for p in zip(statement.loops, read.args, strict=True) if p[0] is not p[1]
+        )
         steps = range(self.number(variable.args[1]))
         is_forwards = self.number(algebra.add(variable, place, -1)) > 0
         for step in steps if is_forwards else reversed(steps):

@@ -55,12 +55,17 @@ class SizedCalls:
         self.labels = labels
         self.checked = checked
         every = (label for own in labels.values() for label in own)
-        self.names = list(dict.fromkeys(n for n in every if n != LEADING and not isinstance(n, int)))
+        self.names = list(
+            dict.fromkeys(n for n in every if n != LEADING and not isinstance(n, int))
+        )
         self.random = random.Random(zlib.crc32(op.name.encode()))
 
     def _call(self, draw: _Draw) -> Call | None:
         def shape(labels: Sequence[Label]) -> list[int]:
-            sizes = ([n] if isinstance(n, int) else draw.batch if n == LEADING else [draw.sizes[n]] for n in labels)
+            sizes = (
+                [n] if isinstance(n, int) else draw.batch if n == LEADING else [draw.sizes[n]]
+                for n in labels
+            )
             return [size for own in sizes for size in own]
 
         shapes = {a.name: [shape(self.labels[a.name])] * (1 + a.is_list) for a in self.op.inputs}
@@ -71,7 +76,9 @@ class SizedCalls:
         found = 0
         for attempt in range(_TRIES):
             most = 6 if attempt % 200 < 150 else 3
-            sizes = {name: self.random.randint(1 + (attempt % 200 < 50), most) for name in self.names}
+            sizes = {
+                name: self.random.randint(1 + (attempt % 200 < 50), most) for name in self.names
+            }
             attrs = self._attrs(found)
             draw = _Draw(sizes, _BATCHES[found % len(_BATCHES)], attrs)
             if (call := self._call(draw)) and largest_size(self.op, call) > 0:
@@ -94,7 +101,10 @@ class SizedCalls:
         others = [other for other in self.names if other != name]
         for count in range(3):
             for group in itertools.combinations(others, count):
-                sizes = {n: size * factor if n == name or n in group else size for n, size in draw.sizes.items()}
+                sizes = {
+                    n: size * factor if n == name or n in group else size
+                    for n, size in draw.sizes.items()
+                }
                 if call := self._call(replace(draw, sizes=sizes)):
                     return replace(draw, sizes=sizes), call
         return None
@@ -103,9 +113,13 @@ class SizedCalls:
         """One call, whose largest tensor has about so many elements if the op allows that."""
         for draw, call in itertools.islice(self._small(), 1):
             growing = self.names[::-1]
-            while largest_size(self.op, call) < elements and (growing or LEADING in sum(self.labels.values(), [])):
+            while largest_size(self.op, call) < elements and (
+                growing or LEADING in sum(self.labels.values(), [])
+            ):
                 name = growing.pop(0) if growing else LEADING
-                larger = self._scaled(draw, name, 2) if name != LEADING else self._with_more_items(draw)
+                larger = (
+                    self._scaled(draw, name, 2) if name != LEADING else self._with_more_items(draw)
+                )
                 if larger is None and name == LEADING:
                     break
                 growing += [name] * (larger is not None and name != LEADING)
@@ -122,11 +136,17 @@ class SizedCalls:
         found = [call for _, call in small]
         for turn, name in enumerate(self.names[::-1] if small else ()):
             draw = small[turn % len(small)][0]
-            factors = (0, *(_FACTORS[: 2 - turn // 2] or _FACTORS[:1])) if turn < _MOST_LONG_AXES else (0,)
+            factors = (
+                (0, *(_FACTORS[: 2 - turn // 2] or _FACTORS[:1]))
+                if turn < _MOST_LONG_AXES
+                else (0,)
+            )
             found += (pair[1] for factor in factors if (pair := self._scaled(draw, name, factor)))
         for draw, _ in small[:1]:
             ones = replace(draw, sizes=dict.fromkeys(draw.sizes, 1))
-            found += filter(None, map(self._call, [ones, replace(draw, batch=[0]), replace(draw, batch=[67])]))
+            found += filter(
+                None, map(self._call, [ones, replace(draw, batch=[0]), replace(draw, batch=[67])])
+            )
         return [*found, *self._broadcasts(small), *self.grown(THREADED)]
 
     def _broadcasts(self, small: Sequence[tuple[_Draw, Call]]) -> Iterator[Call]:

@@ -58,22 +58,30 @@ class SubscriptCalls:
     def completed(self, call: Call, *, is_for_tests: bool) -> Call | None:
         types = dict(self._types_of(call))
         for arg in (arg for arg in self.op.inputs if arg.name in self.roles):
-            types[arg.type] = max(self.bodies.catalogue.dtypes_of(arg.type), key=lambda d: (d.kind == "int", d.bits))
+            types[arg.type] = max(
+                self.bodies.catalogue.dtypes_of(arg.type), key=lambda d: (d.kind == "int", d.bits)
+            )
         try:
             if is_for_tests and not self._is_affordable(call, self._oracle(call, types, {})):
                 return None
         except REFUSALS:
             return None
-        ranged = with_ranges(call, self.roles, lambda own, values: not self._fault(own, types, values))
+        ranged = with_ranges(
+            call, self.roles, lambda own, values: not self._fault(own, types, values)
+        )
         return ranged if self.roles or not self._fault(call, types, {}) else None
 
     def _is_affordable(self, call: Call, oracle: NestOracle) -> bool:
-        longest = max((n for shapes in call.shapes.values() for shape in shapes for n in shape), default=1)
+        longest = max(
+            (n for shapes in call.shapes.values() for shape in shapes for n in shape), default=1
+        )
         extents = {variable: self.program.algebra.extent(variable) for variable in oracle.variables}
         sizes = {v: max(oracle.number(n), 0) if n else longest for v, n in extents.items()}
         for statement in (s for s in self.program.statements if s.is_recurrence):
             read = statement.reads(statement.target)[0]
-            if any(sizes[v] > _MOST_STEPS for v in statement.loops if v not in read.args and is_box(v)):
+            if any(
+                sizes[v] > _MOST_STEPS for v in statement.loops if v not in read.args and is_box(v)
+            ):
                 return False
         return points_of(self.program, sizes) <= _MOST_POINTS
 

@@ -78,8 +78,12 @@ class ForwardSuite:
         self.dtypes = catalogue.built(catalogue.dtypes_of(primary_type(op)))
         self.usual_dtypes = usual_dtypes(self.dtypes)
         reached = ops_reached(op, catalogue)
-        self.has_native_sum = any(o.magnitude is not None or has_products(o, catalogue.home_of(o)) for o in reached)
-        self.subscripts = SubscriptCalls(op, catalogue, self._types_of) if has_subscripts(op) else None
+        self.has_native_sum = any(
+            o.magnitude is not None or has_products(o, catalogue.home_of(o)) for o in reached
+        )
+        self.subscripts = (
+            SubscriptCalls(op, catalogue, self._types_of) if has_subscripts(op) else None
+        )
         # Its bits must not depend on the threads, unless a library chooses the order of its sums.
         self.threaded_dtypes = [] if self.has_native_sum else self.usual_dtypes
 
@@ -93,13 +97,17 @@ class ForwardSuite:
         if self.op.samples or not (self.op.dims or self.subscripts):
             return None
         labels = axis_labels(self.op, self.subscripts and self.subscripts.program)
-        return SizedCalls(self.op, labels, functools.partial(self._completed, is_for_tests=is_for_tests))
+        return SizedCalls(
+            self.op, labels, functools.partial(self._completed, is_for_tests=is_for_tests)
+        )
 
     def _completed(self, call: Call, *, is_for_tests: bool = True) -> Call | None:
         """With valid ranges for its indices, or None if the op refuses it."""
         if not is_valid_call(self.op, call, self._try_body):
             return None
-        return self.subscripts.completed(call, is_for_tests=is_for_tests) if self.subscripts else call
+        return (
+            self.subscripts.completed(call, is_for_tests=is_for_tests) if self.subscripts else call
+        )
 
     def _types_of(self, call: Call) -> Types:
         return resolve_types(self.op, call, self.dtypes[-1], 0, self.catalogue)
@@ -126,14 +134,24 @@ class ForwardSuite:
             inputs = self.inputs(self.draw(call, "plain", types), types)
             yield Case(f"oversized, {call}", inputs, call.attrs, (), "ValueError")
         small = [call for call in self.calls if 0 < call.size < 10 * _SMALL] or self.calls
-        wrong = ((other, "plain", self._types_of(small[0])) for other in mismatched(self.op, small[0]))
-        for call, style, types in wrong if dtype == self.dtypes[-1] or dtype in self.usual_dtypes else ():
+        wrong = (
+            (other, "plain", self._types_of(small[0])) for other in mismatched(self.op, small[0])
+        )
+        for call, style, types in (
+            wrong if dtype == self.dtypes[-1] or dtype in self.usual_dtypes else ()
+        ):
             inputs = self.inputs(self.draw(call, style, types), types)
             yield Case(f"against dims, {call}", inputs, call.attrs, (), "ValueError")
-        for call, style, types in self.typed(((c, "plain") for c in small[:2] if self.subscripts), dtype):
+        for call, style, types in self.typed(
+            ((c, "plain") for c in small[:2] if self.subscripts), dtype
+        ):
             assert self.subscripts is not None
-            for arrays in self.subscripts.with_bad_indices(call, types, self.draw(call, style, types)):
-                yield Case(f"a bad index, {call}", self.inputs(arrays, types), call.attrs, (), "IndexError")
+            for arrays in self.subscripts.with_bad_indices(
+                call, types, self.draw(call, style, types)
+            ):
+                yield Case(
+                    f"a bad index, {call}", self.inputs(arrays, types), call.attrs, (), "IndexError"
+                )
         for index, code in enumerate(self.op.require):
             if call_or_none := violating_call(self.op, self.calls, index):
                 call = call_or_none
@@ -270,7 +288,9 @@ class BackwardSuite:
             threaded = [entry for entry in typed if entry[0].size >= THREADED]
             yield from (self._threaded_case(*entry) for entry in threaded[:1] + threaded[1:][-1:])
         # With subscripts an evaluation is slow, so the narrow floats leave this check to the others.
-        if self.is_slope and not (self.forward.subscripts and dtype.is_narrow and dtype not in self.forward.usual_dtypes):
+        if self.is_slope and not (
+            self.forward.subscripts and dtype.is_narrow and dtype not in self.forward.usual_dtypes
+        ):
             yield from self._differenced_cases(dtype)
             small = (entry for entry in hard if entry[1] == "plain" and entry[0].size <= _SMALL)
             yield from filter(None, (self._differenced_case(c, types) for c, _, types in small))
@@ -280,7 +300,11 @@ class BackwardSuite:
         small = [entry for entry in typed if entry[1] == "plain" and entry[0].size <= 2 * _SMALL]
         small = small or sorted(typed, key=lambda entry: entry[0].size)[:1]
         most = _MOST_DIFFERENCED // 4 if self.forward.sizes else _MOST_DIFFERENCED
-        small = sorted(small, key=lambda entry: -entry[0].size * (entry[0].size <= _SMALL))[:2] if self.forward.subscripts else small
+        small = (
+            sorted(small, key=lambda entry: -entry[0].size * (entry[0].size <= _SMALL))[:2]
+            if self.forward.subscripts
+            else small
+        )
         chosen = spread([call for call, _, _ in small], most)
         cases = [self._differenced_case(call, types) for call, _, types in small if call in chosen]
         if typed and not any(cases):

@@ -176,27 +176,33 @@ class CpuText(NestText):
         last = self.lanes.of_fold(fold)
         if last is None:
             return f"{self.running(node, fold.variables)}.value()"
-        total = self._totals(node)
+        total = self._totals(node, "cpu::Total")
         order = sorted(fold.variables, key=lambda variable: variable is last)
         with self.loops(order, conjuncts(fold.mask), self._in_blocks) as conditions:
-            self.line(f"{total}.reach({self._block_of(last)[1]});")
-            self._take(total, node, last, conditions)
+            if fold.how.is_search:
+                self.line(f"{total}.reach({self._block_of(last)[1]});")
+            self._take(total, node, last, conditions, is_one=not fold.how.is_search)
         return f"{total}.value()"
 
-    def _totals(self, node: Node) -> str:
+    def _totals(self, node: Node, kind: str) -> str:
         total = self.names.fresh("totals")
-        self.line(f"{self.total_type(node, 'cpu::Totals', 'cpu::Searches')} {total};")
+        self.line(f"{self.total_type(node, kind, 'cpu::Searches')} {total};")
         return total
 
-    def _take(self, total: str, node: Node, variable: Node, conditions: Sequence[Node]) -> None:
+    def _take(
+        self, total: str, node: Node, variable: Node, conditions: Sequence[Node], *, is_one: bool
+    ) -> None:
+        """Into one total for all lanes, or into one for each."""
         terms = self.terms(node)
         with self._runs(variable, terms, conditions) as (run, mask):
             lines, values = run.values([mask or self.typer.lower(self.algebra.true, BOOL), *terms])
-            run.each_lane([*lines, f"{total}.take({run.at} + lane, {', '.join(values)});"])
-        self.line(f"{total}.step();")
+            place = "lane" if is_one else f"{run.at} + lane"
+            run.each_lane([*lines, f"{total}.take({place}, {', '.join(values)});"])
+            if is_one:
+                self.line(f"{total}.end_run({run.length});")
 
     def _fold_in_lanes(self, variable: Node, node: Node) -> str:
-        fold, total = Fold.of(node), self._totals(node)
+        fold, total = Fold.of(node), self._totals(node, "cpu::Totals")
         is_own = self.lanes.prefers_own(fold, variable)
         if is_own is not self.algebra.false:
             with self.loops((), conjuncts(is_own)), self._lane_by_lane(variable) as at:
@@ -205,7 +211,8 @@ class CpuText(NestText):
             with self.loops((), conjuncts(self.algebra.negated(is_own))):
                 self.line(f"{total}.reach({self._block_of(variable)[1]});")
                 with self.loops(fold.variables, conjuncts(fold.mask)) as conditions:
-                    self._take(total, node, variable, conditions)
+                    self._take(total, node, variable, conditions, is_one=False)
+                    self.line(f"{total}.step();")
                 self.line(f"{total}.finish();")
         return f"{total}.values"
 
@@ -240,6 +247,8 @@ class CpuText(NestText):
         with self._runs(variable, values, conditions, writes) as (run, mask):
             places = (place for own in group for place in own.subscripts)
             if mask is None and Motion.ANY not in map(run.motions.of_number, places):
+                if self._are_interleaved(run, group):
+                    return self._store_interleaved(run, group, values)
                 return self._store_in_rows(run, group, values)
             for statement, value in zip(group, values, strict=True):
                 self._scatter(run, statement, value, mask)
@@ -259,6 +268,35 @@ class CpuText(NestText):
             closing.append(f"{name}.{'add' if statement.adds else 'close'}({place}, {run.length});")
         run.each_lane([*lines, *results, *stores])
         self.stack[-1].lines += closing
+
+    def _are_interleaved(self, run: Run, group: Sequence[Statement]) -> bool:
+        """Whether they write neighbours that leave no gaps, as the copies of an unrolled one do."""
+        first, pace = group[0], run.motions.pace(group[0].target, group[0].subscripts)
+        return 1 < pace == len(group) and all(
+            (own.target, own.adds) == (first.target, False)
+            and own.subscripts
+            == (*first.subscripts[:-1], self.algebra.add(first.subscripts[-1], k))
+            for k, own in enumerate(group)
+        )
+
+    def _store_interleaved(
+        self, run: Run, group: Sequence[Statement], values: Sequence[Typed]
+    ) -> None:
+        first, pace = group[0], len(group)
+        lines, texts = run.values(values)
+        name, room = self.array(first.target, first), run.room(machine(values[0].type))
+        offset, _ = run.address(name, first.target, first.subscripts)
+        stride = dict(self.strided(name, first.target, first.subscripts))[first.subscripts[-1]]
+        place = f"{room}, {offset}, {stride}"
+        pointer = self.names.fresh(f"{name}_lanes")
+        self.line(f"auto* const {pointer} = {name}.open({place});")
+        results = [self.names.fresh("result") for _ in group]
+        lines += [
+            f"const auto {result} = {text};" for result, text in zip(results, texts, strict=True)
+        ]
+        lines += [f"{pointer}[{pace} * lane + {k}] = {result};" for k, result in enumerate(results)]
+        run.each_lane(lines)
+        self.line(f"{name}.close({place}, {pace} * {run.length});")
 
     def _scatter(self, run: Run, statement: Statement, value: Typed, mask: Typed | None) -> None:
         name, room = self.array(statement.target, statement), run.room(machine(value.type))

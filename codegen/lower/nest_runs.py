@@ -12,6 +12,7 @@ from ..kernel.graph import Node
 from ..kernel.typer import Typed
 from ..nests.algebra import is_by_small_literal
 from ..nests.model import Array
+from ..nests.unrolling import MOST_COPIES
 from .nest_text import NestText, converted, machine, plus, times
 
 
@@ -75,6 +76,15 @@ class Motions:
         algebra = self.text.algebra
         return (last, *parts) if not self.moves(algebra.add(parts[0], self.variable, -1)) else None
 
+    def pace(self, array: Array, subscripts: Sequence[Node]) -> int:
+        """The number k, if the last subscript alone moves, as `k * variable` does. Else 1."""
+        algebra, strided = self.text.algebra, dict(self.text.strided("", array, subscripts))
+        if not strided or subscripts[-1] not in strided or any(map(self.moves, subscripts[:-1])):
+            return 1
+        pace = algebra.polynomial(subscripts[-1]).get((self.variable,), 0)
+        is_steady = not self.moves(algebra.add(subscripts[-1], self.variable, -pace))
+        return pace if is_steady and 1 < pace <= MOST_COPIES else 1
+
     def is_gather(self, node: Node) -> bool:
         is_scattered = node.op == "read" and Motion.ANY in map(self.of_number, node.args)
         return is_scattered and self.stepped(node) is None
@@ -120,6 +130,10 @@ class Run:
 
     def cut_access(self, array: Array, subscripts: Sequence[Node]) -> None:
         self.cut(self.text.typer.lower(place, INT64) for place in subscripts)
+        if (
+            pace := self.motions.pace(array, subscripts)
+        ) > 1:  # All that lies between must fit a Block.
+            self._shorten(f"cpu::lanes_left(0, {self.length}, cpu::kNestLanes / {pace})")
         if self.text.operands.is_batched(array) and subscripts[0] is self.motions.variable:
             self._shorten(
                 f"nests.until_batch_turns({self.length}, {self.text.number(subscripts[0])})"
@@ -195,14 +209,20 @@ class Run:
         name, room = text.array(array), self.room(machine(text.type_of(read)))
         inside = text.holds(text.inside(array, read.args))
         offset, step = self.address(name, array, read.args)
-        call = f"lanes({room}, {inside}, {offset}, {step}"
+        call, length = f"lanes({room}, {inside}, {offset}, {step}", self.length
+        if (
+            pace := self.motions.pace(array, read.args)
+        ) > 1:  # Vectors load what lies between, too.
+            stride = dict(text.strided(name, array, read.args))[read.args[-1]]
+            call = f"lanes({room}, {inside}, {offset}, {stride}"
+            length = f"{pace} * ({length} - 1) + 1"
         if Motion.ANY in map(self.motions.of_number, read.args):
             place, top, divisor = self.motions.stepped(read) or ()
             stride = dict(text.strided(name, array, read.args))[place]
             offset = plus([offset, times(text.number(place), stride)])
             call = f"repeated(Nth<{divisor.value}>(), {room}, {inside}, {offset}, {stride}, {text.number(top)}"
         self._pointers[read] = text.define(
-            "auto*", text.names.fresh(f"{name}_lanes"), f"{name}.{call}, {self.length})"
+            "auto*", text.names.fresh(f"{name}_lanes"), f"{name}.{call}, {length})"
         )
         return self._pointers[read]
 
@@ -214,9 +234,9 @@ class Run:
             return f"convert<{machine(typed.type)}>({self.blocks[typed]}[{self.at} + lane])"
         if self.motions.of(typed) == Motion.ANY:
             own = self.text.type_of(typed.node)
-            return converted(
-                f"convert<{machine(own)}>({self._pointer(typed.node)}[lane])", own, typed.type
-            )
+            place = times(str(self.motions.pace(typed.node.value, typed.node.args)), "lane")
+            element = f"{self._pointer(typed.node)}[{place}]"
+            return converted(f"convert<{machine(own)}>({element})", own, typed.type)
         first, step = self.text.value(typed), self.step(typed)
         return plus([first, times(step, "lane")])
 

@@ -53,6 +53,7 @@ class Algebra(Integers):
         self.batch = graph.make("host", value=_BATCH)  # The size of `...`.
         self.windows: set[Node] = set()  # The sizes of ranges that only reductions run over.
         self.sizes: set[Node] = set()  # The host's values that are sizes of axes.
+        self.multiples: set[tuple[Node, int]] = set()  # Sizes, and numbers that divide them.
         self.free = functools.cache(self._free)
         self.within = functools.cache(self._within)
         self.counts = functools.cache(self._counts)
@@ -120,11 +121,13 @@ class Algebra(Integers):
     def _substituted_once(self, node: Node, pairs: frozenset[tuple[Node, Node]]) -> Node:
         mapping = dict(pairs)
         if node in mapping:  # An index is an int64, whatever stands for it.
-            value = mapping[node]
-            return self.graph.make("cast", value, value=_AS_INT64) if value.is_uniform else value
+            return self.as_index(mapping[node])
         if node.op == "fold":
             return self._named_like(self._bind(Fold.of(node), mapping), node)
         return self.rebuilt(node, [self.substituted(arg, mapping) for arg in node.args])
+
+    def as_index(self, value: Node) -> Node:
+        return self.graph.make("cast", value, value=_AS_INT64) if value.is_uniform else value
 
     def rewriter(self, rule: Change) -> Change:
         """It applies `rule` from the leaves up. That must bring in no new free variables."""

@@ -105,7 +105,11 @@ class Grouping:
         for place, variable in enumerate(check.loops):
             own = (c for c in tests if algebra.free(c).isdisjoint(check.loops[place + 1 :]))
             is_narrowed = place > 0 and any(narrows(algebra, variable, c) for c in own)
-            if is_narrowed or not is_box(variable) or variable not in algebra.free(check.subscripts[0]):
+            if (
+                is_narrowed
+                or not is_box(variable)
+                or variable not in algebra.free(check.subscripts[0])
+            ):
                 return
             yield variable
 

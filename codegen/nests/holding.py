@@ -31,7 +31,11 @@ class Holding:
     def with_held_values(self, nest: Nest) -> Nest:
         if nest.sequence:
             return self._with_early_reads(nest) if nest.has_lanes else nest
-        if nest.is_scatter or nest.statements[0].is_check or (nest.has_lanes and not self._reduces_rows(nest)):
+        if (
+            nest.is_scatter
+            or nest.statements[0].is_check
+            or (nest.has_lanes and not self._reduces_rows(nest))
+        ):
             return nest
         while _has_room(nest) and (found := self._most_repeated(nest)):
             nest = self._holding(replace(nest, has_lanes=False), *found)

@@ -174,9 +174,9 @@ class Integers:
             for place, atom in enumerate(atoms):
                 others = atoms[:place] + atoms[place + 1 :]
                 rest = plus(uniform, {atoms: count}, -1)
-                limits = self._limits(atom, is_upper=count < 0)
-                for limit in limits if all(map(self._has_no_sign, others)) else ():
-                    if self._proves(plus(rest, self.times({others: count}, limit)), steps - 1):
+                terms = self._at_least(atom, count)
+                for term in terms if all(map(self._has_no_sign, others)) else ():
+                    if self._proves(plus(rest, self.times({others: 1}, term)), steps - 1):
                         return True
         return False
 
@@ -186,6 +186,15 @@ class Integers:
         if atom.op in ("remainder", "maximum"):
             return any(map(self.is_natural, atom.args[atom.op == "remainder" :]))
         return self.floors.get(atom, -1) >= 0
+
+    def _at_least(self, atom: Node, count: int) -> Iterator[Polynomial]:
+        """What `count * atom` is no less than."""
+        if count < 0 and atom.op == "floor_divide":
+            top, divisor = atom.args
+            if divisor.op == "literal" and divisor.value > 0 and count % divisor.value == 0:
+                yield plus({}, self.polynomial(top), count // divisor.value)
+        for limit in self._limits(atom, is_upper=count < 0):
+            yield plus({}, limit, count)
 
     def _limits(self, atom: Node, *, is_upper: bool) -> Iterator[Polynomial]:
         if atom.op == ("minimum" if is_upper else "maximum"):

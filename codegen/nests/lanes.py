@@ -55,6 +55,9 @@ class Lanes:
         costs = [self.cost(variable, access) for access in accesses]
         return is_short(variable), sum(filter(None, costs)), -costs.count(0)
 
+    def scatters(self, variable: Node, accesses: Sequence[Access]) -> bool:
+        return {self.cost(variable, access) for access in accesses} <= {None, _SCATTERED}
+
     def best(self, variables: Sequence[Node], accesses: Sequence[Access]) -> Node:
         """Among those that can be the innermost loop. A tie goes to the last."""
         bounds = self.algebra.free_in(end for variable in variables for end in variable.args)
@@ -76,7 +79,10 @@ class Lanes:
     def runs_across(self, fold: Fold, outer: Node) -> bool:
         """Whether it reads along the memory's rows, where `outer` would jump from row to row."""
         own, accesses = self.of_fold(fold), self._own_accesses(fold)
-        return own is not None and self.rank(own, accesses)[1] + _STEPPED < self.rank(outer, accesses)[1]
+        return (
+            own is not None
+            and self.rank(own, accesses)[1] + _STEPPED < self.rank(outer, accesses)[1]
+        )
 
     def prefers_own(self, fold: Fold, outer: Node) -> Node:
         """

@@ -181,6 +181,7 @@ class _Lowering:
             return _factor_of(view.value, view.args, batch, rows, columns)
         lanes, accesses = Lanes(algebra, {}), accesses_in(factors)
         ends = [v for v in (rows[-1], columns[-1]) if v.args[1] not in algebra.windows]
+        ends = [v for v in ends if not lanes.scatters(v, accesses)]
         is_transposed = lanes.best(ends or [rows[-1], columns[-1]], accesses) is rows[-1]
         loops = (*batch, *((*columns, *rows) if is_transposed else (*rows, *columns)))
         product = functools.reduce(functools.partial(algebra.graph.make, "multiply"), factors)

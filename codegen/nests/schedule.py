@@ -20,6 +20,7 @@ from .products import Products
 from .program import NestProgram
 from .storing import with_stores
 from .transposes import transposed
+from .unrolling import Unrolling
 from .updates import with_late_writes, with_wide_sums
 
 
@@ -56,6 +57,9 @@ class _Scheduler:
         self.products = Products(
             self.algebra, lambda n: all(settled(t.infer(n)).is_float for t in typers)
         )
+        self.unrolling = Unrolling(
+            self.algebra, lambda a, b: all(t.infer(a) == t.infer(b) for t in typers)
+        )
 
     def regions(self) -> NestSchedule:
         algebra = self.algebra
@@ -74,6 +78,7 @@ class _Scheduler:
             a: c for a, c in zeroed_if.items() if c is not algebra.false and a not in self.updates
         }
         holding.fold_storage(nests, {*self.outputs, *zeroed_if})
+        nests = [n if isinstance(n, Product) else self.unrolling.of_nest(n) for n in nests]
         return tuple(self._launches(nests, grouping, Layout(grouping.storage, zeroed_if)))
 
     def _leaves_gaps(self, first: Statement) -> Node:
@@ -120,7 +125,8 @@ class _Scheduler:
             is_check = isinstance(step, Statement) and step.is_check
             need = algebra.true if is_check else algebra.any_of(needs.get(step.target, ()))
             guard = algebra.all_of([step.guard, need])
-            if guard is not algebra.false:
+            # One that never runs still makes its target start as zeros.
+            if (guard if is_check else need) is not algebra.false:
                 kept.append(replace(step, guard=guard))
                 for source in step.sources:
                     needs.setdefault(source, []).append(algebra.uniform_part(guard))
@@ -147,7 +153,7 @@ class _Scheduler:
             if isinstance(nest, Product):
                 yield nest
             else:
-                self._check_limits(nest)
+                self._check_limits(nest, layout)
                 open_nests = sorted(
                     [*open_nests, nest], key=lambda own: not own.statements[0].is_check
                 )
@@ -161,7 +167,7 @@ class _Scheduler:
         fits = fits and operand_count([*earlier, *nest.statements]) <= MAX_NEST_OPERANDS
         return fits and not any(grouping.conflicts(a, b) for a in earlier for b in nest.statements)
 
-    def _check_limits(self, nest: Nest) -> None:
+    def _check_limits(self, nest: Nest, layout: Layout) -> None:
         at = self.program.op.body.at
         if operand_count(nest.statements) > MAX_NEST_OPERANDS:
             raise CatalogueError(
@@ -169,3 +175,9 @@ class _Scheduler:
             )
         if any(max(len(s.loops), len(s.target.sizes)) > 2 * MAX_RANK for s in nest.statements):
             raise CatalogueError(at, f"one statement can have {2 * MAX_RANK} indices at most")
+        for array in (statement.target for statement in nest.statements):
+            is_held = array in layout.storage and layout.storage[array].is_held
+            if len(array.sizes) > MAX_RANK and not is_held and not array.arg:
+                raise CatalogueError(
+                    at, f"{array.name} is stored, so it can have {MAX_RANK} axes at most"
+                )

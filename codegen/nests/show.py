@@ -34,7 +34,9 @@ class Shown:
         """What several places use becomes an intermediate."""
         nodes = in_order(root for statement in statements for root in statement.roots)
         uses = Counter(arg for node in nodes for arg in node.args)
-        self._shared = {n for n in nodes if uses[n] > 1 and n.op == "fold" or self._is_large(n, uses)}
+        self._shared = {
+            n for n in nodes if uses[n] > 1 and n.op == "fold" or self._is_large(n, uses)
+        }
         for statement in statements:
             places = ", ".join(map(self.text, statement.subscripts)) or "()"
             sign, value = "+=" if statement.adds else "=", self.text(statement.value)
@@ -70,7 +72,10 @@ class Shown:
         if node.op != "fold":
             return expression(node, list(map(self._expression, node.args)))
         fold = Fold.of(node)
-        loops = [f"for {self.variable(v)} in range({', '.join(map(self.text, v.args))})" for v in fold.variables]
+        loops = [
+            f"for {self.variable(v)} in range({', '.join(map(self.text, v.args))})"
+            for v in fold.variables
+        ]
         tests = [f"if {self.text(part)}" for part in conjuncts(fold.mask)]
         return ast.Name(f"{fold.how.kind}({' '.join([self.text(fold.term), *loops, *tests])})")
 
@@ -98,8 +103,18 @@ def _nest_text(shown: Shown, launch: Launch, nest: Nest) -> str:
         return f"holds a row of {name}" if storage and storage.is_held else f"stores {name}"
 
     first = nest.statements[0]
-    work = f"checks {first.target.name}" if first.is_check else ", ".join(map(target, nest.statements))
-    parts = [f"a task for each {', '.join(map(shown.variable, nest.shared))}" if nest.shared else "one task"]
-    parts += [f"vectors along {shown.variable(v)}" for v in nest.shared[-1:] if nest.has_lanes and not first.is_check]
+    work = (
+        f"checks {first.target.name}" if first.is_check else ", ".join(map(target, nest.statements))
+    )
+    parts = [
+        f"a task for each {', '.join(map(shown.variable, nest.shared))}"
+        if nest.shared
+        else "one task"
+    ]
+    parts += [
+        f"vectors along {shown.variable(v)}"
+        for v in nest.shared[-1:]
+        if nest.has_lanes and not first.is_check
+    ]
     parts += [f"sequential along {shown.variable(nest.sequence.variable)}"] if nest.sequence else []
     return f"{work}; {'; '.join(parts)}"

@@ -54,6 +54,7 @@ class Sizes:
         for name, floor in _floors(op):
             known = self._number(name)
             algebra.floors[known] = max(floor, algebra.floors.get(known, floor))
+        algebra.multiples.update((self._number(name), factor) for name, factor in _multiples(op))
 
     def _number(self, text: str) -> Node:
         code = Code.parse(Value(text, self.op.body.at))
@@ -177,15 +178,32 @@ def _spliced(axes: Axes, axis: int | None, added: tuple[str, ...]) -> Axes:
     return Axes(axes.last[:place] + added + axes.last[place + 1 :], axes.is_open)
 
 
-def _floors(op: Op) -> Iterator[tuple[str, int]]:
-    """From conditions such as `stride > 0`."""
-    names = {*op.dim_names, *(a.name for a in op.attrs if a.type == "int" and not a.optional)}
+def _comparisons(op: Op) -> Iterator[ast.Compare]:
+    """Those that every call meets."""
     conditions = [code.expression for code in op.require]
     for condition in conditions:
         if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
             conditions += condition.values
-        if not isinstance(condition, ast.Compare):
-            continue
+        if isinstance(condition, ast.Compare):
+            yield condition
+
+
+def _multiples(op: Op) -> Iterator[tuple[str, int]]:
+    """From conditions such as `D % 2 == 0` and `D == 2 * E`."""
+    for condition in _comparisons(op):
+        match (condition.left, *condition.ops, *condition.comparators):
+            case (ast.BinOp(ast.Name(name), ast.Mod(), factor), ast.Eq(), ast.Constant(0)) | (
+                ast.Name(name),
+                ast.Eq(),
+                ast.BinOp(ast.Constant() as factor, ast.Mult(), ast.Name()),
+            ) if name in op.dim_names and (number := _literal(factor)):
+                yield name, number
+
+
+def _floors(op: Op) -> Iterator[tuple[str, int]]:
+    """From conditions such as `stride > 0`."""
+    names = {*op.dim_names, *(a.name for a in op.attrs if a.type == "int" and not a.optional)}
+    for condition in _comparisons(op):
         sides = [condition.left, *condition.comparators]
         for left, sign, right in zip(sides, condition.ops, sides[1:], strict=False):
             larger, smaller = (left, right) if isinstance(sign, ast.Gt | ast.GtE) else (right, left)

@@ -177,7 +177,12 @@ def _spread(algebra: Algebra, statement: Statement) -> Statement:
     tests = [algebra.less(new, old.args[1]) for old, new in mapping.items()]
     for place, axis in zip(moved.subscripts, axes, strict=True):
         tests.append(algebra.graph.make("equal", algebra.add(axis, place, -1), algebra.zero))
-    return replace(moved, subscripts=tuple(axes), loops=tuple(axes), guard=algebra.all_of([moved.guard, *tests]))
+    return replace(
+        moved,
+        subscripts=tuple(axes),
+        loops=tuple(axes),
+        guard=algebra.all_of([moved.guard, *tests]),
+    )
 
 
 def _merged(algebra: Algebra, statements: Sequence[Statement]) -> list[Statement]:

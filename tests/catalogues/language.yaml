@@ -350,3 +350,28 @@ ops:
       millions = x * 10 ** -6
       scaled = x * 2 ** power
     grad: auto
+
+  moving_mean:
+    doc: Subscripts. A window that is cut off at the start of the row.
+    inputs: {x: T}
+    attrs: {width: {type: int, default: 3}}
+    outputs: {y: T}
+    types: {T: [float32, float64]}
+    dims: {x: [..., L]}
+    require: [width > 0]
+    shape: x.shape
+    kernel: y[..., t] = mean(x[..., t - u] for u in range(width))
+    grad: auto
+    reference: >
+      x @ (lambda band: band / band.sum(0))(np.tri(L).T - np.tri(L, k=-width).T)
+
+  decayed_rows:
+    doc: Subscripts. A recurrence over rows that the data chooses.
+    inputs: {table: T, row: int64}
+    outputs: {y: T}
+    types: {T: [float32, float64]}
+    dims: {table: [V, D], row: [L]}
+    shape: "[L, D]"
+    kernel: y[t, d] = y[t - 1, d] / 2 + tanh(table[row[t], d])
+    grad: auto
+    reference: np.tril(0.5 ** abs(np.arange(L)[:, None] - np.arange(L))) @ np.tanh(table[row])

@@ -19,7 +19,9 @@ def draw(random, sizes):
 
 def meaning(kernel, arrays, sizes, step):
     inputs = {name: array.astype(object) for name, array in arrays.items()}
-    outputs = {name: np.zeros([sizes[n] for n in own], object) for name, own in kernel.outputs.items()}
+    outputs = {
+        name: np.zeros([sizes[n] for n in own], object) for name, own in kernel.outputs.items()
+    }
     outputs |= {"y": inputs["x"].copy()} if kernel.updates else {}
     ranges = {index: sizes[size] for index, size in INDICES.items()}
     return list(Kernel(inputs, sizes | {"s": step}, ranges).run(kernel.body, outputs).values())
@@ -52,7 +54,9 @@ class Comparison:
                 self.must_fail(device)
             return False
         for device in devices:
-            for got, own in zip(self.outputs(*self.tensors(self.arrays, device)), wanted, strict=True):
+            for got, own in zip(
+                self.outputs(*self.tensors(self.arrays, device)), wanted, strict=True
+            ):
                 close(host(got), own)
         if order > 0 and not self.kernel.updates:
             self.derivatives(wanted, devices, order)
@@ -81,14 +85,18 @@ class Comparison:
 
     def derivatives(self, outputs, devices, order):
         weights = [self.random.normal(size=y.shape) for y in outputs]
-        first, second = ({n: self.random.normal(size=self.arrays[n].shape) for n in FLOATS} for _ in range(2))
+        first, second = (
+            {n: self.random.normal(size=self.arrays[n].shape) for n in FLOATS} for _ in range(2)
+        )
         inner = {name: np.vectorize(Dual, otypes=[object])(own, 0.0) for name, own in first.items()}
         results = self.meaning(moved(moved(self.arrays, second), inner))
         total = sum((y * w).sum() for y, w in zip(results, weights, strict=True))
         slope, bend = parts(parts(total)[1])
         for device in devices:
             *floats, k, n = self.tensors(self.arrays, device)
-            arriving, directions = ([of.asarray(x, device=device) for x in own] for own in (weights, first.values()))
+            arriving, directions = (
+                [of.asarray(x, device=device) for x in own] for own in (weights, first.values())
+            )
 
             def gradients(*xs, k=k, n=n, arriving=arriving):
                 return list(of.vjp(lambda *own: self.outputs(*own, k, n), *xs)[1](arriving))

@@ -69,18 +69,33 @@ class Writer:
 
     def condition(self, names):
         a, b = (self.choice(list(names)) for _ in range(2))
-        forms = [f"{a} <= {b} + 1", f"{a} % 2 == 0", f"{a} != {b} + s", f"{a} < s", f"2 * {a} > {b}"]
+        forms = [
+            f"{a} <= {b} + 1",
+            f"{a} % 2 == 0",
+            f"{a} != {b} + s",
+            f"{a} < s",
+            f"2 * {a} > {b}",
+        ]
         test = self.choice([*forms, f"{self.read(names)} > 0.1"])
-        return f"({test} {self.choice(['and', 'or'])} {self.condition(names)})" if self.chance(0.2) else test
+        return (
+            f"({test} {self.choice(['and', 'or'])} {self.condition(names)})"
+            if self.chance(0.2)
+            else test
+        )
 
     def loop(self, names):
         self.count += 1
         name, other, size = f"j{self.count}", self.choice(list(names)), self.choice("ABBC")
         forms = [(size, size)] * 4 + [("3", None), ("s", None), (f"{other} + 1", names[other])]
-        forms += [(f"{other} - 1, {other} + s", None), (f"maximum({other} - s, 0), {other} + 1", names[other])]
+        forms += [
+            (f"{other} - 1, {other} + s", None),
+            (f"maximum({other} - s, 0), {other} + 1", names[other]),
+        ]
         forms += [(f"{size} - 1, -1, -2", size), (f"{other} * s, {other} * s + s", None)]
         rows = [index for index, own in names.items() if own == "A"]
-        forms += [(f"n[{row}]", "data") for row in rows] + [(f"k[{row}], n[{row}]", "data") for row in rows]
+        forms += [(f"n[{row}]", "data") for row in rows] + [
+            (f"k[{row}], n[{row}]", "data") for row in rows
+        ]
         bounds, own = self.choice(forms)
         return f"for {name} in range({bounds})", names | {name: "B" if own == "data" else own}
 
@@ -134,7 +149,10 @@ class Writer:
         sizes, places, sign = sizes or "".join(names.values()), list(names), "="
         if self.chance(0.35):
             places, sign = [self.subscript(size, names) for size in sizes], "+="
-            is_named = all(any(index in place for place in places) and "abs" not in "".join(places) for index in names)
+            is_named = all(
+                any(index in place for place in places) and "abs" not in "".join(places)
+                for index in names
+            )
             sign = "=" if is_named and self.chance(0.5) else sign
         statement = f"{name}[{', '.join(places)}] {sign} {self.expression(names, 2)}"
         guarded = f"if {self.condition(names)}:\n  {statement}" if self.chance(0.25) else statement

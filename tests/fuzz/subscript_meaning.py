@@ -124,7 +124,12 @@ class Kernel:
             if name not in outputs:
                 self._define(name, target, value)
                 continue
-            names = (n.id for tree in (*subscripts(target), statement) for n in ast.walk(tree) if isinstance(n, ast.Name))
+            names = (
+                n.id
+                for tree in (*subscripts(target), statement)
+                for n in ast.walk(tree)
+                if isinstance(n, ast.Name)
+            )
             indices = [index for index in dict.fromkeys(names) if index in self.ranges]
             for point in itertools.product(*(range(self.ranges[index]) for index in indices)):
                 place = Place(dict(zip(indices, point, strict=True)))
@@ -138,7 +143,9 @@ class Kernel:
         indices = [part.id for part in subscripts(target)]
         if self._is_from_data(value, Place({})):
             self.data.add(name)
-        element = functools.cache(lambda at: self.value(value, Place(dict(zip(indices, at, strict=True)))))
+        element = functools.cache(
+            lambda at: self.value(value, Place(dict(zip(indices, at, strict=True))))
+        )
         self.tensors[name] = [self.ranges[index] for index in indices], element
 
     def _write(self, array, target, assignment, place):
@@ -147,7 +154,9 @@ class Kernel:
             array[at] = array[at] + value if isinstance(assignment, ast.AugAssign) else value
 
     def _is_from_data(self, node, place):
-        return any(getattr(part, "id", None) in self.data | place.from_data for part in ast.walk(node))
+        return any(
+            getattr(part, "id", None) in self.data | place.from_data for part in ast.walk(node)
+        )
 
     def _position(self, node, shape, place):
         at, is_inside = [], True
@@ -164,12 +173,18 @@ class Kernel:
     def _terms(self, term, loops, place):
         """Each with the value of the last loop's name."""
         loop, *others = loops
-        from_data = place.from_data | ({loop.target.id} if self._is_from_data(loop.iter, place) else set())
+        from_data = place.from_data | (
+            {loop.target.id} if self._is_from_data(loop.iter, place) else set()
+        )
         for index in self.value(loop.iter, place):
             inner = Place(place.values | {loop.target.id: index}, from_data, True)
             try:
                 if all(self.value(test, inner) for test in loop.ifs):
-                    yield from self._terms(term, others, inner) if others else [(index, self.value(term, inner))]
+                    yield from (
+                        self._terms(term, others, inner)
+                        if others
+                        else [(index, self.value(term, inner))]
+                    )
             except LeftOutError:
                 continue
 
@@ -189,7 +204,10 @@ class Kernel:
                     raise LeftOutError
                 return 0 if at is None else element(at)
             case ast.Call(func=ast.Name(id=name), args=[ast.GeneratorExp(term, loops)]):
-                indices, terms = list(zip(*self._terms(term, loops, place), strict=True)) or ((), ())
+                indices, terms = list(zip(*self._terms(term, loops, place), strict=True)) or (
+                    (),
+                    (),
+                )
                 if name.startswith("arg"):
                     return indices[getattr(np, name)(list(map(plain, terms)))]
                 return REDUCTIONS[name](terms)

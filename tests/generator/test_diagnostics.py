@@ -36,7 +36,6 @@ OP_MISTAKES = [
     ("x + x", "expand_dims(x, 0) + @x", "x is lined up by expand_dims, so each use must be"),
     ("x + x", "expand_dims(x, 0) + @expand_dims(x, 1)", "x can be lined up in one way only"),
     ("x + x", "@tril(x)", "tril cannot be inlined: its body uses 'coord(-1)'"),
-    ("x + x", "x if @x > 0 else 0", "'if' chooses on attributes only"),
     ("x + x", "x if mode == @'fats' else 0", "unknown word 'fats'; did you mean 'fast'?"),
     ("x + x", "x * @mode", "'mode' is a word, but a number is needed"),
     ("x + x", "cast(x, @U)", "unknown type variable or dtype 'U'"),
@@ -92,6 +91,45 @@ def test_a_mistake_in_an_op(generator, old, new, cause):
     assert first_line.startswith(f"{place}: error: op 'scaled': ")
     assert cause in first_line
     assert not generator.output.exists()
+
+
+PRODUCT = """\
+version: 1
+ops:
+  applied:
+    inputs: {x: T, w: T}
+    outputs: {y: T}
+    types: {T: floats}
+    dims: {x: [C], w: [O, C]}
+    shape: "[O]"
+    kernel: |
+      y[o] = sum(x[c] * w[o, c] for c in range(C))
+    grad: auto
+"""
+STATEMENT = "y[o] = sum(x[c] * w[o, c] for c in range(C))"
+
+SUBSCRIPT_MISTAKES = [
+    ("w[o, c]", "@w[o]", "w has 1 subscript, but 'dims' gives it 2 axes"),
+    ("y[o] =", "@y[o, p] =", "y has 2 subscripts, but 'shape' gives it 1 axis"),
+    (STATEMENT, "y[o] = x[@c] * w[o, c]", "lacks the index c"),
+    (STATEMENT, "y[2 * @p] = 1", "p has no range"),
+    (f"|\n      {STATEMENT}", "@z[o] = w[o, 0]", "never assigns the output 'y'"),
+    (STATEMENT, "y[o] = 1\n      @y[o] = 2", "y is defined twice"),
+    (STATEMENT, "y[o] = @y[o // 2] + 1", "y may read itself only at t - k"),
+    (STATEMENT, "y[o] = y[o - 1] + @y[o + 1]", "y may read itself only at t - k"),
+    (STATEMENT, "@x[o] = 1\n      y[o] = 1", "x is an argument, so it cannot be written"),
+    ("x[c]", "x[@1:]", "a subscript is one integer"),
+    ("range(C)", "@x", "runs over range(...)"),
+    ("{x: [C],", "{@z: [C],", "unknown key 'z'"),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "cause"), SUBSCRIPT_MISTAKES)
+def test_a_mistake_with_subscripts(generator, old, new, cause):
+    text, place = marked(PRODUCT.replace(old, new))
+    first_line = generator.errors(text).splitlines()[0]
+    assert first_line.startswith(f"{place}: error: op 'applied': ")
+    assert cause in first_line
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,30 @@ class Array {
   int64_t strides_[kMaxRank];
 };
 
-// ---- Reductions, with a total in each lane.
+// ---- Reductions.
+
+// One total of the terms of all lanes.
+template <Combiner C, class T, bool InBlocks = false>
+class Total {
+ public:
+  Total() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros.
+
+  OPFORGE_INLINE void take(int lane, bool counts, T term) {
+    terms_[lane] = choose(counts, term, first_total<C, T>());
+  }
+  OPFORGE_INLINE void end_run(int run) {
+    if constexpr (sizeof(T) < 4) {
+      for (int lane = 0; lane < run; ++lane) total_.take(convert<T>(terms_[lane]));
+    } else {
+      total_.take(fold<C>(terms_.lanes, run, false));
+    }
+  }
+  OPFORGE_INLINE T value() const { return total_.value(); }
+
+ private:
+  Block<T> terms_;
+  Running<C, T, InBlocks> total_;
+};
 
 inline constexpr int kFewestLanes = 16;
 
@@ -197,6 +220,7 @@ OPFORGE_INLINE void each_of(int first, int stop, Body body) {
   }
 }
 
+// A total in each lane.
 template <Combiner C, class T, bool InBlocks = false>
 class Totals {
  public:
@@ -218,21 +242,6 @@ class Totals {
   OPFORGE_INLINE void finish() {
     if (!InBlocks || rounds_ < kTermsInARow) return;
     each_of(0, width_, [&](int lane) { values[lane] = static_cast<T>(whole_[lane] + values[lane]); });
-  }
-
-  // Of all the lanes.
-  OPFORGE_INLINE T value() {
-    finish();
-    if constexpr (sizeof(T) < 4) {
-      Running<C, T> total;
-      for (int lane = 0; lane < width_; ++lane) total.take(convert<T>(values[lane]));
-      return total.value();
-    } else {
-      if (width_ == 0) return first_total<C, T>();
-      Lanes<C, T, kFewestLanes> total(values.lanes);
-      for (int at = kFewestLanes; at < width_; at += kFewestLanes) total.take(values.lanes + at);
-      return total.finish(values.lanes, 0);
-    }
   }
 
   Block<T> values;

@@ -1,0 +1,153 @@
+"""What kernels with subscripts mean: at the edges of their axes, on bad calls, and as layers."""
+
+import json
+
+import numpy as np
+import opforge as of
+import opforge.torch
+import pytest
+import torch
+import torch.nn.functional as F
+
+X, K = [3.0, -2.0, 8.0, 1.0], [1, 3, -4, 1]
+
+# By name: a kernel, and what it gives for X and K, as worked out by hand.
+KERNELS = {
+    "reads_zero_outside": ("y[i] = x[i + 2] + x[-1]", [8, 1, 0, 0]),
+    "leaves_terms_out": ("y[i] = min(x[i + j] for j in range(2))", [-2, -2, 1, 1]),
+    "counts_terms_inside": ("y[i] = mean(x[i - j] for j in range(2))", [3, 0.5, 3, 4.5]),
+    "guards_a_read": ("y[i] = x[k[i]] if k[i] >= 0 else 9", [-2, 1, 9, -2]),
+    "stops_at_or": ("y[i] = k[i] < 0 or x[k[i]] > 0", [0, 1, 1, 0]),
+    "filters": ("y[i] = prod(x[j] for j in range(N) if j != i)", [-16, 24, -6, -48]),
+    "searches": ("y[i] = argmin(x[j] for j in range(i, N))", [1, 1, 3, 3]),
+    "runs_backwards": ("y[i] = x[i] - y[i + 2]", [-5, -3, 8, 1]),
+    "drops_a_write": ("y[3 * i - 1] = x[i]", [0, 0, -2, 0]),
+    "keeps_the_last_write": ("if k[i] > 0:\n  y[k[i]] = x[i]", [0, 1, 0, -2]),
+    "adds_up": ("y[abs(k[i]) % N] += x[i]", [8, 4, 0, -2]),
+    "has_no_range": (
+        "odd[j] = 2 * j + 1\ny[i] = sum(odd[j] for j in range(i + 5))",
+        [25, 36, 49, 64],
+    ),
+    "swaps_pairs": ("y[i] = x[i + 1] if i % 2 == 0 else x[i - 1] * x[i // 2]", [-2, 9, 1, -16]),
+}
+# By name: a kernel, the error of its call, and the values that the message names.
+REFUSED = {
+    "negative_index": ("y[i] = x[k[i]]", IndexError, "-4"),
+    "through_a_bound": ("y[i] = sum(x[j] for j in range(k[i] + 2))", IndexError, "4"),
+    "scatters_outside": ("y[k[i]] += x[i]", IndexError, "-4"),
+    "too_long_a_range": ("y[i] = sum(x[j] for j in range(N + 1))", ValueError, "5.*4"),
+    "searches_nothing": ("y[i] = argmax(x[j] for j in range(i))", ValueError, "no terms"),
+}
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    signature = {
+        "inputs": {"x": "float64", "k": "int64"},
+        "outputs": {"y": "float64"},
+        "dims": {"x": ["N"], "k": ["N"]},
+        "require": ["N % 2 == 0"],
+        "shape": "x.shape",
+        "grad": "none",
+    }
+    ops = {name: signature | {"kernel": own[0]} for name, own in (KERNELS | REFUSED).items()}
+    path = tmp_path_factory.mktemp("small") / "small.yaml"
+    path.write_text(json.dumps({"version": 1, "ops": ops}))
+    return of.load(path, quiet=True)
+
+
+@pytest.fixture(scope="module")
+def layers(root):
+    return of.load(root / "tests/catalogues/subscripts.yaml", quiet=True)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_values_at_the_edges(name, small, device):
+    y = getattr(small, name)(of.asarray(X, device=device), of.asarray(K, device=device))
+    assert y.tolist() == KERNELS[name][1]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_bad_call_names_the_op_and_the_values(name, small, device):
+    _, error, values = REFUSED[name]
+    with pytest.raises(error, match=f"{name}.*{values}"):
+        getattr(small, name)(of.asarray(X, device=device), of.asarray(K, device=device)).tolist()
+
+
+def test_dims_name_both_inputs_that_disagree(small):
+    with pytest.raises(ValueError, match=r"filters: .*\bx\b.*4.*\bk\b.*2"):
+        small.filters(of.asarray(X), of.asarray(K[:2]))
+    with pytest.raises(ValueError, match=r"filters: .*\bx\b.*\[1, 4\]"):
+        small.filters(of.asarray([X]), of.asarray(K))
+
+
+def attention(q, k, v):
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+def convolution(step, margin, groups):
+    return {"step": step, "margin": margin}, lambda x, w: F.conv2d(
+        x, w, None, step, margin, 1, groups
+    )
+
+
+# The op, its inputs' shapes, its attributes, and the same in PyTorch.
+LAYERS = {
+    "small convolution": ("convolve", [(2, 4, 5, 7), (6, 2, 3, 3)], *convolution(2, 1, 2)),
+    "convolution by matmul": ("convolve", [(2, 16, 9, 12), (32, 8, 3, 3)], *convolution(1, 1, 2)),
+    "pooling": ("pool", [(2, 3, 301)], {"width": 3}, lambda x: F.max_pool1d(x, 3, 2, 1)),
+    "attention": ("attend", [(2, 19, 8), (1, 19, 8), (1, 19, 8)], {}, attention),
+}
+
+
+def drawn(shapes):
+    torch.manual_seed(0)
+    return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+
+
+def on(device, tensors):
+    return [of.asarray(x.detach().numpy(), device=device) for x in tensors]
+
+
+def assert_close(got, expected):
+    for own, peer in zip(got, expected, strict=True):
+        np.testing.assert_allclose(np.asarray(own.to_device("cpu")), peer.detach(), atol=1e-11)
+
+
+@pytest.mark.parametrize("case", LAYERS)
+def test_a_layer_and_its_gradients_agree_with_pytorch(case, layers, device):
+    name, shapes, attrs, theirs = LAYERS[case]
+    inputs = drawn(shapes)
+    wanted = theirs(*inputs)
+    (arriving,) = drawn([wanted.shape])
+    y, pull = of.vjp(lambda *own: getattr(layers, name)(*own, **attrs), *on(device, inputs))
+    expected = [wanted, *torch.autograd.grad(wanted, inputs, arriving)]
+    assert_close([y, *pull(*on(device, [arriving]))], expected)
+
+
+def test_pytorch_differentiates_a_layer_three_times(layers):
+    _, shapes, attrs, theirs = LAYERS["small convolution"]
+    ours = opforge.torch.register(layers).convolve
+
+    def derivatives(function):
+        inputs = drawn(shapes)
+        found = [function(*inputs)]
+        for _ in range(3):
+            total = sum((own / 8).sin().sum() for own in found)
+            found = torch.autograd.grad(total, inputs, create_graph=True)
+        return found
+
+    torch.testing.assert_close(derivatives(lambda *own: ours(*own, **attrs)), derivatives(theirs))
+
+
+def test_a_gradients_bits_do_not_depend_on_the_threads(layers):
+    inputs, found = on("cpu", drawn([(2, 150, 32)] * 3)), set()
+    try:
+        for threads in (1, 2, 5):
+            of.set_num_threads(threads)
+            y, pull = of.vjp(layers.attend, *inputs)
+            found.add(b"".join(np.asarray(x).tobytes() for x in (y, *pull(y))))
+    finally:
+        of.set_num_threads(0)
+    assert len(found) == 1

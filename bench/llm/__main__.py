@@ -66,7 +66,8 @@ def main() -> None:
         seconds = time_in_turn(sides, flags.device, has_blas=case.op == "int4_linear")
         for peer, own in ratios.items():
             times = [time for name, time in seconds.items() if name.startswith(peer)]
-            own += [min(times) / seconds["opforge"]] if times else []
+            if times:
+                own.append(min(times) / seconds["opforge"])
         cells = " | ".join(f"{own[-1]:.2f}" if own else "" for own in ratios.values())
         print(f"| {case.name} | {seconds['opforge'] * 1e6:.0f} | {cells} |", flush=True)
     for name, summary in (("geometric mean", statistics.geometric_mean), ("worst", min)):

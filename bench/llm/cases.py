@@ -124,7 +124,8 @@ def _paged(
 
 
 def paged_attention(*tensors: Tensor) -> Tensor:
-    return functional.scaled_dot_product_attention(*_paged(*tensors)).flatten(1, 2)
+    q, k, v, counts = _paged(*tensors)
+    return functional.scaled_dot_product_attention(q, k, v, counts).flatten(1, 2)
 
 
 def paged_attention_by_products(*tensors: Tensor) -> Tensor:

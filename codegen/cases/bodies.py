@@ -56,7 +56,7 @@ def kept_shape(op: Op, call: Call) -> list[int]:
 
 def _batch(program: NestProgram, shapes: Mapping[str, list[list[int]]]) -> list[int]:
     """What `...` stands for."""
-    leading = {}
+    leading: dict[TensorArg, list[int]] = {}
     for arg, array in program.arrays.items():
         for shape in shapes[arg.name]:
             extra = len(shape) - len(array.sizes) + array.is_batched

@@ -196,7 +196,7 @@ def valid_calls(
     ):
         raise CatalogueError(op.at, "an attribute has no default, so the tests need 'samples'")
     calls: list[Call] = []
-    for group in [_sample_calls(op, s) for s in op.samples] or [drawn or _default_calls(op)]:
+    for group in [_sample_calls(op, s) for s in op.samples] or [list(drawn or _default_calls(op))]:
         valid = _valid_in(op, group, completed, sizes)
         if not valid:
             cause = (

@@ -63,7 +63,7 @@ def from_reference(op: Op, call: Call, types: Types, arrays: Arrays) -> list[lis
 
 
 def _suits_references(op: Op, call: Call, arrays: Arrays) -> bool:
-    """NumPy leaves a term out by a zero or by -inf, which a NaN survives, and has no empty window."""
+    """NumPy leaves a term out by 0 or -inf, which a NaN survives, and has no empty window."""
     given = [array for listed in arrays.values() for array in listed]
     shapes = [shape for listed in rule_shapes(op, names_of(op, call)).values() for shape in listed]
     is_empty = any(0 in shape for shape in (*shapes, *(array.shape for array in given)))

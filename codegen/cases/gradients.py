@@ -82,7 +82,8 @@ def _of_nests(
     oracle.run(program.statements)
     for target in filter(program.is_derived, program.signature.outputs):
         source, dtype = target.gradient_of, types[target.type]
-        for shape in call.shapes[source.name] if source and dtype.is_float else ():
+        assert source is not None
+        for shape in call.shapes[source.name] if dtype.is_float else ():
             terms = oracle.output(target)[0] if target in program.arrays else exact(np.zeros(shape))
             gradients[source] = (
                 _summed_to(terms, shape, dtype.compute).reshaped(shape),

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..catalogue.model import SampleInput
+from ..kernel.graph import Node, in_order
 from ..nests.model import Array as Stored
 from ..nests.model import reads_in
 from ..nests.program import NestProgram
-from ..kernel.graph import Node, in_order
 from .calls import Call
 from .numbers import Array
 
@@ -73,7 +73,7 @@ def with_ranges(call: Call, roles: Mapping[str, Role], passes: Passes) -> Call |
         low, role = ranges[name][0], roles[name]
         count = bisect.bisect(
             tops, False, key=lambda top: not is_valid({**ranges, name: (low, max(top, low))})
-        )  # noqa: B023
+        )
         high = max([low, *tops[:count]])
         wider = (min(1, high) if not role.starts_loops else low) if role.stops_loops else -1
         ranges[name] = (wider, high) if is_valid({**ranges, name: (wider, high)}) else (low, high)

@@ -240,12 +240,11 @@ class NestOracle(Oracle):
         else:
             value[flat], error[flat] = values, errors
         error = error + mask.error.max(initial=0) + places.error.max(initial=0)
-        self._arrays[array] = Estimate(
-            *(part[:-1].reshape(old.value.shape) for part in (value, error))
-        )
+        shape = old.value.shape
+        self._arrays[array] = Estimate(value[:-1].reshape(shape), error[:-1].reshape(shape))
 
     def _sum_error(self, start: Array, places: Array, terms: Array, dtype: DType) -> Array:
-        """A gradient's schedule may leave out the zero that it starts from, and with it a zero's sign."""
+        """A gradient may leave out the zero that it starts from, which changes a sign."""
         if not dtype.is_float or self.purpose is Purpose.VALUES:
             return np.zeros(())
         reach = finite_sizes(start) + np.bincount(places, finite_sizes(terms), start.size)

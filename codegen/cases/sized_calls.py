@@ -112,24 +112,27 @@ class SizedCalls:
     def grown(self, elements: int) -> Iterator[Call]:
         """One call, whose largest tensor has about so many elements if the op allows that."""
         for draw, call in itertools.islice(self._small(), 1):
-            growing = self.names[::-1]
-            while largest_size(self.op, call) < elements and (
-                growing or LEADING in sum(self.labels.values(), [])
-            ):
-                name = growing.pop(0) if growing else LEADING
-                larger = (
-                    self._scaled(draw, name, 2) if name != LEADING else self._with_more_items(draw)
-                )
-                if larger is None and name == LEADING:
-                    break
-                growing += [name] * (larger is not None and name != LEADING)
-                draw, call = larger or (draw, call)
-            yield call
+            yield self._grown(draw, call, elements)
+
+    def _grown(self, draw: _Draw, call: Call, elements: int) -> Call:
+        """Doubles each size in turn while the op allows that, and then the axes of `...`."""
+        growing = self.names[::-1]
+        while growing and largest_size(self.op, call) < elements:
+            name = growing.pop(0)
+            if larger := self._scaled(draw, name, 2):
+                draw, call = larger
+                growing.append(name)
+        is_batched = any(LEADING in labels for labels in self.labels.values())
+        while is_batched and largest_size(self.op, call) < elements:
+            if not (larger := self._with_more_items(draw)):
+                break
+            draw, call = larger
+        return call
 
     def _with_more_items(self, draw: _Draw) -> tuple[_Draw, Call] | None:
         more = replace(draw, batch=[2 * draw.batch[0]])
         call = self._call(more)
-        return call and (more, call)
+        return (more, call) if call else None
 
     def calls(self) -> list[Call]:
         small = list(itertools.islice(self._small(), _SMALL_CALLS))
@@ -151,7 +154,7 @@ class SizedCalls:
 
     def _broadcasts(self, small: Sequence[tuple[_Draw, Call]]) -> Iterator[Call]:
         """Along `...`, for each input in turn."""
-        for draw, call in (pair for pair in small if len(pair[0].batch) > 1):
+        for call in (call for draw, call in small if len(draw.batch) > 1):
             for name in (name for name, labels in self.labels.items() if LEADING in labels):
                 (shape, *others) = call.shapes[name]
                 for smaller in (shape[1:], [shape[0], 1, *shape[2:]]):

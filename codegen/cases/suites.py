@@ -96,7 +96,7 @@ class ForwardSuite:
         """For an op without samples, whose sizes have names."""
         if self.op.samples or not (self.op.dims or self.subscripts):
             return None
-        labels = axis_labels(self.op, self.subscripts and self.subscripts.program)
+        labels = axis_labels(self.op, self.subscripts.program if self.subscripts else None)
         return SizedCalls(
             self.op, labels, functools.partial(self._completed, is_for_tests=is_for_tests)
         )
@@ -287,7 +287,7 @@ class BackwardSuite:
         elif dtype in self.threaded_dtypes:
             threaded = [entry for entry in typed if entry[0].size >= THREADED]
             yield from (self._threaded_case(*entry) for entry in threaded[:1] + threaded[1:][-1:])
-        # With subscripts an evaluation is slow, so the narrow floats leave this check to the others.
+        # Evaluating subscripts is slow, so the narrow floats leave this check to the others.
         if self.is_slope and not (
             self.forward.subscripts and dtype.is_narrow and dtype not in self.forward.usual_dtypes
         ):

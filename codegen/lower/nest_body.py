@@ -106,18 +106,16 @@ class NestBody:
             name = self._names[array] = f"tensor_{arg.name}"
             if arg in signature.inputs and array in used:
                 dtype = type_variable_cxx((array.arg or arg).type, program.op)
-                self._lines.append(
-                    f"const Tensor {name} = subscripts::input(call, {signature.inputs.index(arg)}, {dtype});"
-                )
+                made = f"subscripts::input(call, {signature.inputs.index(arg)}, {dtype})"
+                self._lines.append(f"const Tensor {name} = {made};")
             elif array in used:
                 adds = any(
                     isinstance(s, Statement) and s.adds and s.target is array for s in self._steps
                 )
                 is_added_to = cxx.boolean(adds and arg not in program.op.updates)
                 output = f"call.output({signature.outputs.index(arg)})"
-                self._lines.append(
-                    f"const Tensor {name} = subscripts::working({output}, {is_added_to}, batch, {self._named(array)});"
-                )
+                made = f"subscripts::working({output}, {is_added_to}, batch, {self._named(array)})"
+                self._lines.append(f"const Tensor {name} = {made};")
 
     def _delivery(self, arg: TensorArg, output: str) -> list[str]:
         program, array = self.program, self.program.arrays.get(arg)

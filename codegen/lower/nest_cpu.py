@@ -105,7 +105,7 @@ class CpuText(NestText):
                 yield run, mask
 
     def _ahead(self, motions: Motions, roots: Sequence[Typed]) -> list[Typed]:
-        """The parts that need a loop of their own first, or that an outer scope can compute once."""
+        """The parts that need a loop of their own first, or that an outer scope computes once."""
         pending, seen = list(roots), {}
         for part in pending:
             if part not in seen and motions.of(part) == Motion.ANY:
@@ -176,7 +176,7 @@ class CpuText(NestText):
         last = self.lanes.of_fold(fold)
         if last is None:
             return f"{self.running(node, fold.variables)}.value()"
-        total = self._totals(node, "cpu::Total")
+        total = self._totals(node, "cpu::OneTotal")
         order = sorted(fold.variables, key=lambda variable: variable is last)
         with self.loops(order, conjuncts(fold.mask), self._in_blocks) as conditions:
             if fold.how.is_search:

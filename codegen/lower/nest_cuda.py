@@ -1,4 +1,4 @@
-"""Loop nests on CUDA. A team of threads shares a task's outermost inner loops, and nothing deeper."""
+"""Loop nests on CUDA. A team of threads shares a task's outermost loops, and nothing deeper."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

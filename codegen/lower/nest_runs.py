@@ -216,11 +216,13 @@ class Run:
             stride = dict(text.strided(name, array, read.args))[read.args[-1]]
             call = f"lanes({room}, {inside}, {offset}, {stride}"
             length = f"{pace} * ({length} - 1) + 1"
-        if Motion.ANY in map(self.motions.of_number, read.args):
-            place, top, divisor = self.motions.stepped(read) or ()
+        is_loose = Motion.ANY in map(self.motions.of_number, read.args)
+        if is_loose and (stepped := self.motions.stepped(read)):
+            place, top, divisor = stepped
             stride = dict(text.strided(name, array, read.args))[place]
             offset = plus([offset, times(text.number(place), stride)])
-            call = f"repeated(Nth<{divisor.value}>(), {room}, {inside}, {offset}, {stride}, {text.number(top)}"
+            where = f"{room}, {inside}, {offset}, {stride}, {text.number(top)}"
+            call = f"repeated(Nth<{divisor.value}>(), {where}"
         self._pointers[read] = text.define(
             "auto*", text.names.fresh(f"{name}_lanes"), f"{name}.{call}, {length})"
         )

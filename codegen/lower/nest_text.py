@@ -12,7 +12,7 @@ from ..kernel.graph import Node
 from ..kernel.typer import Typed, Typer, settled
 from ..nests.algebra import conjuncts
 from ..nests.lanes import Lanes
-from ..nests.model import Array, Fold, Nest, Statement
+from ..nests.model import Array, Fault, Fold, Nest, Statement
 from ..nests.narrowing import narrowed
 from .functors import Members
 from .nest_operands import Operands
@@ -257,7 +257,7 @@ class NestText:
     def _tested(
         self, stack: ExitStack, conditions: list[Node], later: Sequence[Node]
     ) -> list[Node]:
-        """Opens `if`s for those that can be decided here, the cheap ones first. Gives the others."""
+        """Opens `if`s for those that can be decided here, cheap ones first. Gives the others."""
         free = self.algebra.free
         ready = [c for c in conditions if free(c).isdisjoint(later) and self.is_scalar(free(c))]
         settled_here = [c for c in conditions if free(c).isdisjoint(later) and self.is_known(c)]
@@ -361,10 +361,10 @@ class NestText:
         """Computes all the values, and gives the lines that then store them."""
         if group[0].is_check:
             (check,) = group
+            assert isinstance(check.target, Fault)
             site = self.operands.faults.index(check.target)
-            return [
-                f"return nests.fail({site}, {self.number(check.subscripts[0])}, {self.number(check.value)});"
-            ]
+            index, size = self.number(check.subscripts[0]), self.number(check.value)
+            return [f"return nests.fail({site}, {index}, {size});"]
         lines = []
         for statement in group:
             name = self.array(statement.target, statement)
@@ -390,7 +390,7 @@ def converted(text: str, own: DType, wanted: DType) -> str:
 
 
 def times(a: str, b: str, *, wraps: bool = True) -> str:
-    """A subscript that lies outside its axis may be of any size, so its offset must not overflow."""
+    """A subscript outside its axis may be of any size, and its offset must not overflow."""
     if "0" in (a, b) or "1" in (a, b):
         return "0" if "0" in (a, b) else b if a == "1" else a
     return f"math::multiply<int64_t>({a}, {b})" if wraps else f"{a} * {b}"

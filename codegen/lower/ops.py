@@ -15,11 +15,10 @@ from ..kernel.backward import backward_program
 from ..kernel.program import Program, forward_program
 from ..kernel.regions import Kind
 from ..kernel.saving import SAVED
-from ..kernel.schedule import Schedule, may_be_summed, schedule
+from ..kernel.schedule import may_be_summed, schedule
 from ..kernel.subscripts import has_subscripts
 from ..nests.gradients import derived
 from ..nests.program import NestProgram, nest_program
-from ..nests.schedule import NestSchedule
 from ..rules.checks import dims_statements, require_statements, shape_statements
 from ..rules.compositions import Composition, Rewritten, calls_of, depends_on_data, is_inlined
 from ..rules.gradients import GradientTranslator

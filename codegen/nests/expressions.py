@@ -247,7 +247,8 @@ class ExpressionParser(Parser):
             )
             value = algebra.add(start, algebra.apply("multiply", step, turn))
         self.names[loop.target.id] = value
-        for test in [*conditions, *loop.ifs]:
+        tests: list[Node | ast.expr] = [*conditions, *loop.ifs]
+        for test in tests:
             condition = test if isinstance(test, Node) else self.parse(test)
             self._term.mask.append(condition)
             self.reached.append(condition)

@@ -1,9 +1,9 @@
 """
 The gradient of a kernel with subscripts, which is such a kernel again.
 
-A node's gradient is a function of the node's own variables. So on the way from a node to an argument
-that lacks some of them, it is summed over those. At a read it becomes a `+=` into the gradient of
-that array, which the schedule later turns into a plain definition where it can.
+A node's gradient is a function of the node's own variables. So on the way from a node to an
+argument that lacks some of them, it is summed over those. At a read it becomes a `+=` into the
+gradient of that array, which the schedule later turns into a plain definition where it can.
 """
 
 from collections import defaultdict
@@ -28,7 +28,7 @@ def derived(program: NestProgram, backward: Signature, *, again: bool = False) -
     for output, arriving in zip(own.outputs, backward.inputs[-len(own.outputs) :], strict=True):
         if array := program.arrays.get(output):
             # Whatever float it arrives as, it is computed in the output's precision.
-            formula = TypeCall("gradient_type", (_type_of(array),))
+            formula = _gradient_type(_type_of(array))
             leaf = TensorArg(arriving.name, TypeVariable(arriving.name, formula=formula))
             arguments[leaf] = arriving
             gradients[array] = arrays[arriving] = replace(
@@ -51,6 +51,13 @@ def derived(program: NestProgram, backward: Signature, *, again: bool = False) -
         arrays=arrays,
         order=program.order + 1,
     )
+
+
+def _gradient_type(own: TypeVariable) -> TypeCall:
+    """That of a gradient is its own."""
+    if isinstance(own.formula, TypeCall) and own.formula.function == "gradient_type":
+        return own.formula
+    return TypeCall("gradient_type", (own,))
 
 
 def _type_of(array: Array) -> TypeVariable:
@@ -82,7 +89,7 @@ class _Sweep(Differentiator):
         self._made: list[Statement] = []
 
     def statements(self) -> list[Statement]:
-        """Statements whose gradients are complete go together, so that what they share is done once."""
+        """Statements whose gradients are complete go together, so that they can share work."""
         pending = [s for s in self.forward if s.target in self.varying]
         while pending:
             read = {a for s in pending for a in s.sources if a is not s.target}
@@ -142,7 +149,7 @@ class _Sweep(Differentiator):
                 yield read, Statement(target, read.args, value, loops, mask, True, True)
 
     def _recurrence(self, statement: Statement) -> None:
-        """Its gradient is one that runs the other way, and takes in what has arrived from outside."""
+        """Its gradient runs the other way, and takes in what has arrived from outside."""
         algebra, array, loops = self.algebra, statement.target, statement.loops
         if array not in self.gradients_of:
             return

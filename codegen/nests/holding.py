@@ -89,7 +89,7 @@ class Holding:
                 users[node].append(loop)
         repeated = [n for n, loops in users.items() if len(loops) > 1 or loops[0].is_repeated]
         largest = max(repeated, key=self.algebra.graph.depths.__getitem__, default=None)
-        return largest and (largest, users[largest])
+        return (largest, users[largest]) if largest else None
 
     def _loops(self, nest: Nest) -> Iterator[tuple[_Loop, Sequence[Node]]]:
         for statement in nest.statements:
@@ -105,7 +105,8 @@ class Holding:
 
     def _costly(self, nest: Nest, variable: Node, roots: Sequence[Node]) -> Iterator[Node]:
         """The values that vary with the variable alone, and take a reduction or a math function."""
-        free, costly = self.algebra.free, set()
+        free = self.algebra.free
+        costly: set[Node] = set()
         for node in in_order(roots, lambda n: n.op == "fold" or variable not in free(n)):
             is_own = node.op == "fold" or node.op in COSTLY or not costly.isdisjoint(node.args)
             if is_own and variable in free(node):
@@ -114,7 +115,7 @@ class Holding:
                     yield node
 
     def _with_early_reads(self, nest: Nest) -> Nest:
-        """What each step would gather from far apart is laid out along the lanes before the first."""
+        """What each step would gather from far apart is first laid out along the lanes."""
         assert nest.sequence is not None
         algebra, lanes = self.algebra, Lanes(self.algebra, self.storage)
         for statement in nest.statements:

@@ -53,7 +53,7 @@ def _inliner(algebra: Algebra, definition: Statement) -> Change:
 def _checked(algebra: Algebra, statement: Statement) -> Statement:
     nodes, depths = in_order(statement.roots), algebra.graph.depths
     if len(nodes) > MAX_KERNEL_TERMS or max(map(depths.__getitem__, nodes)) > MAX_KERNEL_DEPTH:
-        limits = f"has more than {MAX_KERNEL_TERMS} terms, or is nested more than {MAX_KERNEL_DEPTH} deep"
+        limits = f"has more than {MAX_KERNEL_TERMS} terms, or more than {MAX_KERNEL_DEPTH} levels"
         cause = f"with its intermediates, the kernel {limits}; split it into ops, and compose them"
         raise CatalogueError(statement.value.at, cause)
     subscripts = tuple(map(algebra.normal, statement.subscripts))
@@ -86,7 +86,8 @@ def _revisits(algebra: Algebra, read: Node) -> bool:
 
 def _with_ranges(algebra: Algebra, statement: Statement, others: Sequence[Statement]) -> Statement:
     """A recurrence is stored, so along an index with no range it takes that of its reads."""
-    array, mapping = statement.target, {}
+    array = statement.target
+    mapping: dict[Node, Node] = {}
     for axis in (k for k, size in enumerate(array.sizes) if size is algebra.endless):
         readers = (other for other in others if other is not statement)
         places = [read.args[axis] for other in readers for read in other.reads(array)]

@@ -61,7 +61,7 @@ def _limits(algebra: Algebra, variable: Node, condition: Node) -> list[_Limit]:
 def linear_in(
     algebra: Algebra, variable: Node, polynomial: Polynomial
 ) -> tuple[Node, Node, Node] | None:
-    """As `factor * atom + rest`, where only the atom has the variable and the host knows `factor`."""
+    """As `factor * atom + rest`, with the variable in the atom alone, and a host's `factor`."""
     grouped = algebra.by_varying_part(polynomial)
     own = [atoms for atoms in grouped if variable in algebra.free_in(atoms)]
     if len(own) != 1 or len(own[0]) != 1:

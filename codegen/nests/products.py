@@ -1,4 +1,4 @@
-"""Finds the sums of products that a library can compute, and lets the host choose by their sizes."""
+"""Finds the sums of products that a library can compute. The host chooses by their sizes."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -31,7 +31,8 @@ class _Match:
 
 
 def _factors(term: Node) -> list[Node]:
-    pending, found = [term], []
+    pending = [term]
+    found: list[Node] = []
     while pending and len(found) + len(pending) <= MAX_RANK:
         node = pending.pop()
         if node.op == "multiply" and not node.is_uniform:

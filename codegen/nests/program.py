@@ -34,7 +34,7 @@ class NestProgram(Program):
         return [self.arrays[arg] for arg in self.signature.outputs if arg in self.arrays]
 
     def is_derived(self, output: TensorArg) -> bool:
-        """Whether it is the program's to compute. The entry may give a gradient as an expression."""
+        """Whether the program computes it. The entry may give a gradient as an expression."""
         return self.order != 1 or not (output.gradient_of and self.op.gradients[output.gradient_of])
 
     def reads(self) -> set[TensorArg]:

@@ -66,7 +66,9 @@ class _Scheduler:
         statements = transposed(algebra, with_ordered_sums(algebra, self.program.statements))
         statements = without_dead(inlined(algebra, statements), set(self.outputs))
         zeroed_if = {s.target: self._leaves_gaps(s) for s in reversed(statements) if not s.is_check}
-        statements = with_stores(algebra, self._with_updates(statements), self._suits_library)
+        statements = with_stores(
+            algebra, self._with_updates(statements), self._is_small, self._is_product
+        )
         steps = self._if_needed([step for s in statements for step in self.products.steps(s)])
         grouping = Grouping(algebra, self.updates)
         holding = Holding(algebra, grouping.storage)
@@ -106,12 +108,14 @@ class _Scheduler:
                 found.append(statement)
         return found
 
-    def _suits_library(self, fold: Node) -> bool:
-        """It must be no larger than one of the op's tensors, as attention's scores would be."""
+    def _is_small(self, fold: Node) -> bool:
+        """Whether its values are no more than those of one of the op's tensors."""
         sizes = [variable.args[1] for variable in self.algebra.free(fold)]
         tensors = self.program.arrays.values()
-        fits = any(all(sizes.count(n) <= array.sizes.count(n) for n in sizes) for array in tensors)
-        return fits and self.products.match(fold) is not None
+        return any(all(sizes.count(n) <= array.sizes.count(n) for n in sizes) for array in tensors)
+
+    def _is_product(self, fold: Node) -> bool:
+        return self.products.match(fold) is not None
 
     def _if_needed(self, steps: Sequence[Step]) -> list[Step]:
         """Each runs only under the conditions on the host of those that read its target."""

@@ -35,7 +35,7 @@ class Shown:
         nodes = in_order(root for statement in statements for root in statement.roots)
         uses = Counter(arg for node in nodes for arg in node.args)
         self._shared = {
-            n for n in nodes if uses[n] > 1 and n.op == "fold" or self._is_large(n, uses)
+            n for n in nodes if (uses[n] > 1 and n.op == "fold") or self._is_large(n, uses)
         }
         for statement in statements:
             places = ", ".join(map(self.text, statement.subscripts)) or "()"

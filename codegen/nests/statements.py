@@ -96,7 +96,7 @@ class StatementParser:
                     yield written, node
 
     def _ranks(self) -> dict[str, Rank]:
-        """A tensor that is used without subscripts has no axes. One that is not used has no rank."""
+        """A tensor that is used without subscripts has no axes. An unused one has no rank."""
         ranks: dict[str, Rank] = {}
         nodes = [node for written in self.written for node in self._nodes(written)]
         for node in (node for node in nodes if isinstance(node, ast.Subscript)):
@@ -114,9 +114,9 @@ class StatementParser:
             for n in nodes
             if isinstance(n, ast.comprehension) and isinstance(n.target, ast.Name)
         }
-        for node in (n for n in nodes if isinstance(n, ast.Name) and n not in called | compared):
-            if node.id in self._tensor_names - loops:
-                ranks.setdefault(node.id, Rank(0, False))
+        for name in (n.id for n in nodes if isinstance(n, ast.Name) and n not in called | compared):
+            if name in self._tensor_names - loops:
+                ranks.setdefault(name, Rank(0, False))
         return ranks
 
     def _declare_arguments(self) -> None:
@@ -141,7 +141,8 @@ class StatementParser:
         if not axes.admits(rank):
             key = "shape" if arg in self.op.outputs else "dims"
             count = f"{rank.named} subscript{'s' * (rank.named != 1)}"
-            cause = f"{arg.name} has {count}{' after ...' * rank.is_batched}, but '{key}' gives it {axes}"
+            count += " after ..." * rank.is_batched
+            cause = f"{arg.name} has {count}, but '{key}' gives it {axes}"
             raise self.op.body.error(self._first_use(arg.name), cause)
 
     def _check_same_rank(self, output: TensorArg, source: TensorArg) -> None:
@@ -239,13 +240,15 @@ class StatementParser:
         for node in free:
             index = ast.unparse(node)
             if index not in names and not written.adds:
-                cause = f"{written.name} lacks the index {index}; reduce over it, or add it to the target"
+                hint = "reduce over it, or add it to the target"
+                cause = f"{written.name} lacks the index {index}; {hint}"
                 raise self.op.body.error(node, cause)
             if (
                 written.name in self._outputs
                 and self._indices[index].args[1] is self.algebra.endless
             ):
-                cause = f"the index {index} has no range; it must stand alone on an axis of an input or an output"
+                hint = "it must stand alone on an axis of an input or an output"
+                cause = f"the index {index} has no range; {hint}"
                 raise self.op.body.error(node, cause)
         return tuple(
             self._indices[name] for name in dict.fromkeys([*names, *map(ast.unparse, free)])
@@ -277,8 +280,8 @@ class StatementParser:
         parser.tensors[written.name] = Tensor(array, is_data=self._names_data(written))
         guard, output = self._guard(written), self._outputs.get(written.name)
         value = algebra.graph.make("where", guard, self._value(written), self._start(output, loops))
-        own = {read: algebra.false for read in reads_in([value], array)}
-        array.like = algebra.replacer({read: algebra.zero for read in own})(value)
+        own = dict.fromkeys(reads_in([value], array), algebra.false)
+        array.like = algebra.replacer(dict.fromkeys(own, algebra.zero))(value)
         if own:
             self._check_recurrence(written, loops, list(own))
             self.checks += parser.checks
@@ -344,7 +347,8 @@ class StatementParser:
             signs = {n > 0 for _, gap in moved for n in algebra.polynomial(gap).values()}
             found |= {(v, sign) for v, _ in moved for sign in signs}
             if len(moved) != 1 or not moved[0][1].is_uniform or len(found) != 1:
-                cause = f"{written.name} may read itself only at t - k, or only at t + k, for one index t and a constant k"
+                form = "only at t - k, or only at t + k, for one index t and a constant k"
+                cause = f"{written.name} may read itself {form}"
                 raise CatalogueError(read.at, cause)
             ((variable, gap),) = moved
             if variable.args[1] is algebra.endless:

@@ -10,6 +10,8 @@ from .lanes import Lanes, accesses_in
 from .model import Array, Fold, Statement, folds_in, is_box, reads_in
 from .narrowing import is_short
 
+Test = Callable[[Node], bool]
+
 _CHUNK = 4096  # Terms. A reduction to one number is first taken over chunks, which run in parallel.
 
 
@@ -49,8 +51,9 @@ class Store:
 
 
 class _Repeats(Store):
-    def __init__(self, algebra: Algebra, is_product: Callable[[Node], bool]) -> None:
+    def __init__(self, algebra: Algebra, is_small: Test, is_product: Test) -> None:
         super().__init__(algebra)
+        self._is_small = is_small
         self._is_product = is_product
 
     def add(self, statement: Statement) -> None:
@@ -61,15 +64,25 @@ class _Repeats(Store):
         pending = [(fold, statement.loops, False) for fold in folds_in(statement.roots)]
         for fold, context, is_nested in pending:
             is_repeated = not self._is_shared(fold, statement, context)
-            wanted = is_repeated or (is_nested and self._is_product(fold))
-            if wanted and self.can_take(fold, statement):
+            parts, free = Fold.of(fold), self.algebra.free(fold)
+            inner = (*(v for v in context if v in free), *parts.variables)
+            is_useful = is_nested and self._is_small(fold)
+            is_useful = is_useful and (
+                self._is_product(fold) or self._spares_more(parts, statement, inner)
+            )
+            if (is_repeated or is_useful) and self.can_take(fold, statement):
                 found.setdefault(fold, self.read_of(fold, context))
             elif fold not in seen:
                 seen.add(fold)
-                parts, free = Fold.of(fold), self.algebra.free(fold)
-                inner = (*(v for v in context if v in free), *parts.variables)
                 pending += ((part, inner, True) for part in folds_in(parts.body))
         super().add(statement.mapped(self.algebra.replacer(found)))
+
+    def _spares_more(self, fold: Fold, statement: Statement, context: Sequence[Node]) -> bool:
+        """Whether a large reduction within it would be stored otherwise, as all scores would."""
+        return any(
+            not self._is_small(part) and not self._is_shared(part, statement, context)
+            for part in folds_in(fold.body)
+        )
 
     def _is_shared(self, fold: Node, statement: Statement, context: Sequence[Node]) -> bool:
         """Whether one task's loops can compute it once for each of its own points."""
@@ -113,10 +126,10 @@ def parted(
 
 
 def with_stores(
-    algebra: Algebra, statements: Sequence[Statement], is_product: Callable[[Node], bool]
+    algebra: Algebra, statements: Sequence[Statement], is_small: Test, is_product: Test
 ) -> list[Statement]:
-    """A product within a reduction is stored too, so that a library can compute both."""
-    store = _Repeats(algebra, is_product)
+    """A small product within a reduction is stored too, so that a library can compute both."""
+    store = _Repeats(algebra, is_small, is_product)
     for statement in statements:
         store.add(statement)
     return store.statements

@@ -104,7 +104,8 @@ class _Solver:
             if (sign := literal_factor(algebra, variable, place)) in (1, -1):
                 value = algebra.add(variable, algebra.add(index, place, -1), sign or 0)
                 self._store_what_moves(variable, value)
-                return self._replace({variable: value}, [index])
+                self._replace({variable: value}, [index])
+                return
         if axis < len(own.subscripts) - 1 and len(variables) == 2:
             self._solve_tiles(axis, variables, index)
 
@@ -169,7 +170,8 @@ class _Solver:
 
 def _spread(algebra: Algebra, statement: Statement) -> Statement:
     """Over all of the target: each element asks whether it is the one that is meant."""
-    axes, mapping = algebra.box_variables(statement.target.sizes), {}
+    axes = algebra.box_variables(statement.target.sizes)
+    mapping: dict[Node, Node] = {}
     for place, axis in zip(statement.subscripts, axes, strict=True):
         if place in statement.loops:
             mapping.setdefault(place, axis)

@@ -19,8 +19,8 @@ def condition_text(code: Code) -> str:
 def dims_statements(op: Op) -> list[str]:
     """They come before any use of a size's name."""
     ranks = (
-        f"{{{op.inputs.index(arg)}, {len(dims) - (LEADING in dims)}, {cxx.boolean(LEADING in dims)}, "
-        f"{cxx.string(dims_text(dims))}}}"
+        f"{{{op.inputs.index(arg)}, {len(dims) - (LEADING in dims)}, "
+        f"{cxx.boolean(LEADING in dims)}, {cxx.string(dims_text(dims))}}}"
         for arg, dims in op.dims.items()
     )
     shared = (dim for dim, axes in op.dim_axes.items() if len(axes) > 1 or isinstance(dim, int))

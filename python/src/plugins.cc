@@ -132,7 +132,8 @@ class LoadedOp final : public compile::Linker {
     if (next_ == nullptr) {
       const char* origin = origin_ != nullptr ? origin_ : forward().name;
       const nb::gil_scoped_acquire gil;
-      const nb::handle data = run_python([&] { return plugin_.derivative(origin, order_ + 1); }).release();
+      const nb::handle data =
+          run_python([&] { return plugin_.derivative(origin, order_ + 1); }).release();
       next_ = new LoadedOp(plugin_, data, origin, order_ + 1);
     }
     return *next_.load()->unit().op;

@@ -363,7 +363,8 @@ ops:
     kernel: y[..., t] = mean(x[..., t - u] for u in range(width))
     grad: auto
     reference: >
-      x @ (lambda band: band / band.sum(0))(np.tri(L).T - np.tri(L, k=-width).T)
+      sum(np.where(np.arange(L) >= u, np.roll(x, u, -1), 0) for u in range(width))
+      / np.minimum(np.arange(L) + 1, width)
 
   decayed_rows:
     doc: Subscripts. A recurrence over rows that the data chooses.
@@ -374,4 +375,4 @@ ops:
     shape: "[L, D]"
     kernel: y[t, d] = y[t - 1, d] / 2 + tanh(table[row[t], d])
     grad: auto
-    reference: np.tril(0.5 ** abs(np.arange(L)[:, None] - np.arange(L))) @ np.tanh(table[row])
+    reference: scipy.signal.lfilter([1], [1, -0.5], np.tanh(table[row]), axis=0)

@@ -1,10 +1,9 @@
 """Compares a compiled kernel with its meaning: values, errors, and the first two derivatives."""
 
 import numpy as np
+import opforge as of
 from random_subscripts import DIMS, FLOATS, INDICES
 from subscript_meaning import Dual, Kernel, parts
-
-import opforge as of
 
 # The last has a block of lanes and a tail, and is long enough for a team of threads.
 SIZES = [(3, 5, 4), (1, 2, 1), (2, 0, 3), (9, 10, 9), (2, 70, 2)]
@@ -99,7 +98,7 @@ class Comparison:
             )
 
             def gradients(*xs, k=k, n=n, arriving=arriving):
-                return list(of.vjp(lambda *own: self.outputs(*own, k, n), *xs)[1](arriving))
+                return list(of.vjp(lambda *ys: self.outputs(*ys, k, n), *xs)[1](arriving))
 
             self.agrees(gradients(*floats), first, slope)
             if order > 1:

@@ -1,6 +1,6 @@
 """
-Runs a kernel with subscripts as the Python that it is, one element at a time. It shares nothing with
-the generator. A number may be a Dual, which carries a derivative along, and those nest.
+Runs a kernel with subscripts as the Python that it is, one element at a time. It shares nothing
+with the generator. A number may be a Dual, which carries a derivative along, and those nest.
 """
 
 import ast

@@ -35,7 +35,7 @@ REFUSED = {
     "negative_index": ("y[i] = x[k[i]]", IndexError, "-4"),
     "through_a_bound": ("y[i] = sum(x[j] for j in range(k[i] + 2))", IndexError, "4"),
     "scatters_outside": ("y[k[i]] += x[i]", IndexError, "-4"),
-    "too_long_a_range": ("y[i] = sum(x[j] for j in range(N + 1))", ValueError, "5.*4"),
+    "too_long_a_range": ("y[i] = sum(x[j] for j in range(5))", ValueError, "5.*4"),
     "searches_nothing": ("y[i] = argmax(x[j] for j in range(i))", ValueError, "no terms"),
 }
 
@@ -75,7 +75,7 @@ def test_a_bad_call_names_the_op_and_the_values(name, small, device):
 
 
 def test_dims_name_both_inputs_that_disagree(small):
-    with pytest.raises(ValueError, match=r"filters: .*\bx\b.*4.*\bk\b.*2"):
+    with pytest.raises(ValueError, match="filters: N is 4 in x, but 2 in k"):
         small.filters(of.asarray(X), of.asarray(K[:2]))
     with pytest.raises(ValueError, match=r"filters: .*\bx\b.*\[1, 4\]"):
         small.filters(of.asarray([X]), of.asarray(K))

@@ -105,11 +105,11 @@ std::string loop_source(const Kernel& kernel, size_t index) {
   const auto [header, loop] = kernel.has_nests         ? std::pair("nest", "kNestLoop")
                               : kernel.rows != nullptr ? std::pair("row", "kRowLoop")
                                                        : std::pair("loop", "kLoop");
-  return text("#include \"opforge/kernels/cpu/", header, ".h\"\n",
-              "#include \"opforge/kernels/math.h\"\n",
-              "namespace opforge::generated {\nnamespace {\n", functor.text,
-              "\n}\nextern \"C\" [[gnu::visibility(\"default\")]] const auto opforge_entry = cpu::",
-              loop, "<Compiled", stored, ">;\n}\n");
+  return text(
+      "#include \"opforge/kernels/cpu/", header, ".h\"\n", "#include \"opforge/kernels/math.h\"\n",
+      "namespace opforge::generated {\nnamespace {\n", functor.text,
+      "\n}\nextern \"C\" [[gnu::visibility(\"default\")]] const auto opforge_entry = cpu::", loop,
+      "<Compiled", stored, ">;\n}\n");
 }
 
 }  // namespace opforge::compile

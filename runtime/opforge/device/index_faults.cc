@@ -34,7 +34,8 @@ struct Mailbox {
     IndexFault report = {fault->index, fault->size, fault->is_signed, nullptr, fault->site};
     report.op = op.exchange(nullptr);
     if (report.op == nullptr) return {};  // Another thread took it.
-    return {text(report.op, ": ", report, " (", device, " found it after that call had returned)"), report.site};
+    return {text(report.op, ": ", report, " (", device, " found it after that call had returned)"),
+            report.site};
   }
 };
 

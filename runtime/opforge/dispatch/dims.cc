@@ -28,8 +28,10 @@ Int dim(const Call& call, const char* name, std::initializer_list<Dim> axes, int
       size = own;
       first = owner;
     } else if (own != size && own != kUnknown) {
-      if (fixed >= 0) fail<ValueError>(owner, " has the shape ", shape, ", but axis ", axis, " must be ", fixed);
-      fail<ValueError>(name, " is ", size, " in ", first, ", but ", own, " in ", owner, ", whose shape is ", shape);
+      if (fixed >= 0)
+        fail<ValueError>(owner, " has the shape ", shape, ", but axis ", axis, " must be ", fixed);
+      fail<ValueError>(name, " is ", size, " in ", first, ", but ", own, " in ", owner,
+                       ", whose shape is ", shape);
     }
   }
   return size == -1 ? 0 : size;

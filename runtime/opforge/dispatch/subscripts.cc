@@ -34,7 +34,8 @@ Tensor with_one_batch_axis(const Factor& factor, const Shape& batch) {
 
 Tensor as_matrices(const Tensor& x, const Factor& factor, DType dtype) {
   Shape shape = sizes_along(x, factor.batch);
-  for (const Ints* axes : {&factor.rows, &factor.columns}) shape.push_back(element_count(sizes_along(x, *axes)));
+  for (const Ints* axes : {&factor.rows, &factor.columns})
+    shape.push_back(element_count(sizes_along(x, *axes)));
   const Ints order = rule::concatenate<Ints>(factor.batch, factor.rows, factor.columns);
   return reshaped(views::permute(kernels::converted(x, dtype), order), shape);
 }
@@ -50,7 +51,8 @@ void check_ranks(const Call& call, const OutputShapes& shapes, Uses uses) {
     const char* name = (use.is_output ? call.op.outputs : call.op.inputs)[use.index].name;
     if (use.is_batched ? std::ssize(shape) < use.named : std::ssize(shape) != use.named) {
       fail<ValueError>(name, " has the shape ", shape, ", but the kernel gives it ", use.named,
-                       use.named == 1 ? " subscript" : " subscripts", use.is_batched ? " after ..." : "");
+                       use.named == 1 ? " subscript" : " subscripts",
+                       use.is_batched ? " after ..." : "");
     }
     if (!use.is_batched) continue;
     const Shape own = leading(shape, use.named);
@@ -100,7 +102,8 @@ Tensor working(const Tensor& output, bool is_added_to, const Shape& batch, int n
 
 void deliver(const Tensor& output, const Tensor& working) {
   if (!output.defined() || output.size() == 0 || same_elements(output, working)) return;
-  if (working.size() == output.size()) return kernels::copy(output, body::lined_up(working, output.shape()));
+  if (working.size() == output.size())
+    return kernels::copy(output, body::lined_up(working, output.shape()));
   kernels::reduce(Combiner::kSum, source(working), working.shape(), output);
 }
 
@@ -111,9 +114,11 @@ Tensor multiply(const Factor& left, const Factor& right, const Shape& batch) {
   const Shape outer = sizes_along(a, left.batch);
   const Shape rows = sizes_along(a, left.rows);
   const Shape columns = sizes_along(b, right.columns);
-  const Shape matrices = rule::concatenate<Shape>(outer, Shape{element_count(rows), element_count(columns)});
+  const Shape matrices =
+      rule::concatenate<Shape>(outer, Shape{element_count(rows), element_count(columns)});
   const Tensor y = allocate(matrices, dtype, a.device());
-  if (y.size() > 0) native::multiply_matrices(as_matrices(a, left, dtype), as_matrices(b, right, dtype), y);
+  if (y.size() > 0)
+    native::multiply_matrices(as_matrices(a, left, dtype), as_matrices(b, right, dtype), y);
   return views::reshape(y, rule::concatenate<Shape>(outer, rows, columns)).value();
 }
 

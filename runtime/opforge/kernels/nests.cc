@@ -44,7 +44,8 @@ NestOperands::NestOperands(const NestJob& job, FunctionRef<int64_t(const NestSha
   for (const NestArray& array : job.arrays) {
     const DType type = machine_dtype(job.kernel.types()[tensors.size()]);
     if (array.held_by >= 0 && job.nests[array.held_by].has_tasks()) {
-      const int64_t length = ceil_div(std::max<int64_t>(array.held, 1), kRowElements) * kRowElements;
+      const int64_t length =
+          ceil_div(std::max<int64_t>(array.held, 1), kRowElements) * kRowElements;
       tensors.push_back(allocate({workers_of(job.nests[array.held_by]), length}, type, job.device));
     } else {
       const bool is_there = array.tensor != nullptr && array.tensor->has_data();

@@ -52,7 +52,8 @@ OPFORGE_INLINE int until_multiple(int run, int64_t rest, int64_t divisor, int64_
 
 template <class T>
 [[gnu::noinline]] T load_any(const NestOperand& own, int64_t offset) {
-  return visit_element(own.data, offset, own.repr, own.format, [](auto x) { return convert<T>(x); });
+  return visit_element(own.data, offset, own.repr, own.format,
+                       [](auto x) { return convert<T>(x); });
 }
 
 template <class T>
@@ -187,9 +188,9 @@ class Array {
 
 // One total of the terms of all lanes.
 template <Combiner C, class T, bool InBlocks = false>
-class Total {
+class OneTotal {
  public:
-  Total() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros.
+  OneTotal() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros.
 
   OPFORGE_INLINE void take(int lane, bool counts, T term) {
     terms_[lane] = choose(counts, term, first_total<C, T>());
@@ -241,7 +242,8 @@ class Totals {
   }
   OPFORGE_INLINE void finish() {
     if (!InBlocks || rounds_ < kTermsInARow) return;
-    each_of(0, width_, [&](int lane) { values[lane] = static_cast<T>(whole_[lane] + values[lane]); });
+    each_of(0, width_,
+            [&](int lane) { values[lane] = static_cast<T>(whole_[lane] + values[lane]); });
   }
 
   Block<T> values;

@@ -1,4 +1,5 @@
-// Shares a nest's tasks among threads, and converts the operands that its loops cannot read as they are.
+// Shares a nest's tasks among threads, and converts the operands that its loops cannot read as they
+// are.
 #include <bit>
 #include <cstring>
 #include <deque>
@@ -56,7 +57,8 @@ struct Split {
       const int64_t fair = ceil_div(extents.back(), ceil_div(workers, others));
       const int64_t most = std::clamp<int64_t>(kRowsInCache / nest.width, 1, kNestLanes);
       const int64_t blocks = ceil_div(extents.back(), std::min(fair, most));
-      const int64_t even = ceil_div(extents.back(), others < workers * 4 ? ceil_div(blocks, workers) * workers : blocks);
+      const int64_t even = ceil_div(
+          extents.back(), others < workers * 4 ? ceil_div(blocks, workers) * workers : blocks);
       lanes = static_cast<int>(std::min(ceil_div(even, kFewestLanes) * kFewestLanes, most));
       extents.back() = ceil_div(extents.back(), lanes);
     }
@@ -77,7 +79,8 @@ struct Split {
 };
 
 // Uneven tasks are dealt out in turns. The others go in one range to each worker, as a map's do.
-void run_tasks(const NestJob& job, NestLoop loop, NestTasks tasks, const Split& split, bool is_uneven) {
+void run_tasks(const NestJob& job, NestLoop loop, NestTasks tasks, const Split& split,
+               bool is_uneven) {
   const int64_t turns = std::min(split.count, split.workers * (is_uneven ? kTurnsOfAWorker : 1));
   const auto edge = [&](int64_t turn) {
     return split.count / turns * turn + std::min(turn, split.count % turns);
@@ -100,7 +103,8 @@ void load_lanes(const Stager& stager, void* to, int64_t offset, int64_t step, in
   const char* first = stager.data + offset * stager.bytes;
   if (step == 1 && count % kGranule == 0) return stager.in.run(to, first, count);
   Buffer raw;
-  const GatherLoop gather = routines().gather[std::countr_zero(static_cast<uint64_t>(stager.bytes))];
+  const GatherLoop gather =
+      routines().gather[std::countr_zero(static_cast<uint64_t>(stager.bytes))];
   gather(stager.in.empty() ? to : raw.bytes, first, {count, step, 1, 0});
   if (!stager.in.empty()) finish_loading(stager, to, raw.bytes, count);
 }
@@ -128,11 +132,13 @@ void store_lanes(const Stager& stager, const void* from, int64_t offset, int64_t
 
 void run(const NestJob& job) {
   const int threads = num_threads();
-  const NestOperands operands(job, [&](const NestShape& nest) { return Split(nest, threads).workers; });
+  const NestOperands operands(job,
+                              [&](const NestShape& nest) { return Split(nest, threads).workers; });
   std::deque<Stager> stagers;
   SmallVector<const Stager*, 8> addresses;
   for (size_t k = 0; k < operands.tensors.size(); ++k) {
-    addresses.push_back(&stagers.emplace_back(operands.tensors[k], machine_dtype(job.kernel.types()[k])));
+    addresses.push_back(
+        &stagers.emplace_back(operands.tensors[k], machine_dtype(job.kernel.types()[k])));
   }
   bool has_started = false;
   for (int index = 0; index < std::ssize(job.nests); ++index) {
@@ -141,9 +147,15 @@ void run(const NestJob& job) {
     if (!nest.is_check && !std::exchange(has_started, true)) job.start_arrays();
     if (!nest.has_tasks()) continue;
     const Split split(nest, threads);
-    const NestTasks tasks = {operands.described.data(), addresses.data(), job.sites,
-                             operands.batch.data(), static_cast<int>(operands.batch.size()),
-                             index, split.extents.data(), split.lanes, split.parts};
+    const NestTasks tasks = {operands.described.data(),
+                             addresses.data(),
+                             job.sites,
+                             operands.batch.data(),
+                             static_cast<int>(operands.batch.size()),
+                             index,
+                             split.extents.data(),
+                             split.lanes,
+                             split.parts};
     const auto loop = job.kernel.kernel.loop<NestLoop>(current_isa(), job.kernel.variant);
     run_tasks(job, loop, tasks, split, nest.is_uneven);
   }

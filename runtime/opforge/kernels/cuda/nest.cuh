@@ -115,7 +115,8 @@ struct Nests {
     int64_t offset = 0;
     int axis = 0;
     OPFORGE_NO_UNROLL
-    for (; axis + 1 < plan.batch_rank; ++axis) offset += plan.batch[axis].split(item) * strides[axis];
+    for (; axis + 1 < plan.batch_rank; ++axis)
+      offset += plan.batch[axis].split(item) * strides[axis];
     return offset + item * strides[axis];
   }
 

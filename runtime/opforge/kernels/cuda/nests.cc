@@ -12,7 +12,7 @@ namespace opforge::cuda {
 namespace {
 
 constexpr int64_t kWarp = 32;
-constexpr int64_t kTermsOfAThread = 4;  // A shorter loop gets a smaller team.
+constexpr int64_t kTermsOfAThread = 4;              // A shorter loop gets a smaller team.
 constexpr int64_t kBusyThreads = int64_t{1} << 17;  // About as many as a large GPU runs at once.
 constexpr int64_t kMostParts = 256;
 constexpr int64_t kMostThreads = int64_t{1} << 34;  // The blocks of all nests must fit a grid.
@@ -63,9 +63,11 @@ void run(const NestJob& job, Device device) {
     if (nest.is_check) plan.fault = index_fault(device);
   }
   if (blocks == 0) return;
-  const NestOperands operands(job, [&](const NestShape& nest) { return grid_of(job, nest).workers; });
+  const NestOperands operands(job,
+                              [&](const NestShape& nest) { return grid_of(job, nest).workers; });
   plan.batch_rank = static_cast<int>(operands.batch.size());
-  for (int axis = 0; axis < plan.batch_rank; ++axis) plan.batch[axis] = Divisor(operands.batch[axis]);
+  for (int axis = 0; axis < plan.batch_rank; ++axis)
+    plan.batch[axis] = Divisor(operands.batch[axis]);
   plan.op = CalledOp::name();
   plan.sites = job.sites;
   Selection choice = {job.kernel, Path::kNests};
@@ -73,7 +75,8 @@ void run(const NestJob& job, Device device) {
     choice.forms.push_back(operand.data == nullptr ? kAnyForm : static_cast<Form>(operand.repr));
   }
   settle(choice);
-  launch(choice, {blocks, 1, kNestThreads, 1}, arguments_of(bytes_of(plan), operands.described, job.kernel), device);
+  launch(choice, {blocks, 1, kNestThreads, 1},
+         arguments_of(bytes_of(plan), operands.described, job.kernel), device);
 }
 
 }  // namespace opforge::cuda

@@ -1,4 +1,4 @@
-"""Limits on a catalogue. The first six repeat runtime/opforge/core/limits.h."""
+"""Limits on a catalogue. The first six repeat those of runtime/opforge/core/limits.h."""
 
 import sys
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ MAX_RANK = 12
 MAX_OPERANDS = 16
 MAX_TYPE_VARIABLES = 12
 MAX_NEST_OPERANDS = 32
-MAX_NESTS = 8
-MAX_TASK_AXES = 32
+NESTS_IN_A_LAUNCH = 8  # Past these two, a kernel takes another launch.
+TASK_AXES_IN_A_LAUNCH = 32
 MAX_VARIANTS = 256  # Of one kernel. Each is compiled for every backend.
 MAX_TYPE_COMBINATIONS = 20_000
 MAX_FILE_BYTES = 4 * 2**20

@@ -9,7 +9,7 @@ from ..diagnostics import CatalogueError
 from ..kernel.assignments import compute_assignments
 from ..kernel.graph import Host, Node
 from ..kernel.typer import Typer, settled
-from ..limits import MAX_NEST_OPERANDS, MAX_NESTS, MAX_RANK, MAX_TASK_AXES
+from ..limits import MAX_NEST_OPERANDS, MAX_RANK, NESTS_IN_A_LAUNCH, TASK_AXES_IN_A_LAUNCH
 from ..rules.types import type_variable_cxx
 from .grouping import Grouping, operand_count
 from .holding import Holding
@@ -167,7 +167,7 @@ class _Scheduler:
     def _can_share(self, others: Sequence[Nest], nest: Nest, grouping: Grouping) -> bool:
         earlier = [statement for other in others for statement in other.statements]
         axes = sum(len(own.shared) + 1 for own in (*others, nest))
-        fits = len(others) < MAX_NESTS and axes <= MAX_TASK_AXES
+        fits = len(others) < NESTS_IN_A_LAUNCH and axes <= TASK_AXES_IN_A_LAUNCH
         fits = fits and operand_count([*earlier, *nest.statements]) <= MAX_NEST_OPERANDS
         return fits and not any(grouping.conflicts(a, b) for a in earlier for b in nest.statements)
 

@@ -118,6 +118,11 @@ SUBSCRIPT_MISTAKES = [
     (STATEMENT, "y[o] = @y[o // 2] + 1", "y may read itself only at t - k"),
     (STATEMENT, "y[o] = y[o - 1] + @y[o + 1]", "y may read itself only at t - k"),
     (STATEMENT, "@x[o] = 1\n      y[o] = 1", "x is an argument, so it cannot be written"),
+    (
+        '"[O]"\n    kernel: |\n      y[o] = sum(x[c] * w[o',
+        '"[O + 1]"\n    kernel: |\n      y[o] = sum(x[c] * w[@o',
+        "o always has more values",
+    ),
     ("x[c]", "x[@1:]", "a subscript is one integer"),
     ("range(C)", "@x", "runs over range(...)"),
     ("{x: [C],", "{@z: [C],", "unknown key 'z'"),

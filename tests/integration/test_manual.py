@@ -20,6 +20,11 @@ def test_the_python_examples(page):
     assert results.failed == 0 < results.attempted
 
 
+def test_the_tutorial_shows_its_op_with_subscripts_as_the_file_has_it():
+    example = (ROOT / "examples/smoothing.yaml").read_text()
+    assert example in blocks(ROOT / "docs/tutorial.md", "yaml")
+
+
 def test_no_python_example_escapes_the_test():
     assert [page.name for page in PAGES if blocks(page, "python")] == []
 

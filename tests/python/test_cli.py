@@ -62,6 +62,13 @@ def test_check_reports_on_every_file(cli, tmp_path, tutorial):
     assert "good.yaml: no mistakes" in text
 
 
+def test_check_warns_of_a_shape_that_the_kernel_never_fills(cli, tmp_path, tutorial):
+    (tmp_path / "mine.yaml").write_text(tutorial.replace("x.shape", '"[x.size + 1]"'))
+    status, text = cli("check", "mine.yaml")
+    assert status == 0
+    assert "warning: op 'sloped_relu': the shape rule never agrees with the kernel" in text
+
+
 def test_only_test_runs_the_reference(cli, tmp_path, tutorial):
     reference = "reference: open('ran', 'w').close() or "
     (tmp_path / "mine.yaml").write_text(tutorial.replace("reference: ", reference))

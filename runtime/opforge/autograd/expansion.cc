@@ -32,6 +32,7 @@ Tensor with_new_axis(const Tensor& x, int64_t axis) {
 void call_for(const Call& call, const Op& op, FunctionRef<bool(int)> is_wanted) {
   Results results(call.outputs.size());
   std::vector<Output> outputs;
+  outputs.reserve(results.size());
   for (int k = 0; k < std::ssize(results); ++k) {
     outputs.push_back(is_wanted(k) ? Output::fresh(results[k]) : Output::skip());
   }

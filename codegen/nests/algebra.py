@@ -25,6 +25,7 @@ _OPPOSITES = {
     "not_equal": "equal",
 }
 _BATCH = Host("int", "element_count(batch)", "__batch__", "size(...)")
+_MOST_EXTREMES = 2  # In one condition. Each doubles the conditions that it is split into.
 _AS_INT64 = TypeVariable("int64", formula=INT64)
 
 
@@ -237,7 +238,24 @@ class Algebra(Integers):
             return self.true
         if self.is_natural(self.add(self.graph.literal(-1), number, -1)):
             return self.false
+        if parts := self._without_extreme(number):
+            return self.all_of(map(self._not_negative, parts))
         return self.graph.make("greater_equal", number, self.zero)
+
+    def _without_extreme(self, number: Node) -> list[Node]:
+        """`j >= max(a, b)` is two linear conditions, and those can become a loop's bounds."""
+        terms = [(a[0], count) for a, count in self.polynomial(number).items() if len(a) == 1]
+        found = [
+            (atom, count)
+            for atom, count in terms
+            if atom.op in (("minimum",) if count > 0 else ("maximum", "abs"))
+            and not (atom.is_uniform or self.is_from_data(atom))
+        ]
+        if not 0 < len(found) <= _MOST_EXTREMES:
+            return []
+        atom, count = found[0]
+        sides = (*atom.args, self.apply("negative", *atom.args)) if atom.op == "abs" else atom.args
+        return [self.add(self.add(number, atom, -count), side, count) for side in sides]
 
     def _normal_parts(self, condition: Node) -> list[Node]:
         """An ordering of integers becomes `e >= 0`, and an equality `e == 0`."""

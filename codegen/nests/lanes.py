@@ -12,6 +12,7 @@ Access = tuple[Array, Sequence[Node]]
 
 _STEPPED, _SCATTERED = 1, 2  # What a vector of an array's elements costs more than a plain load.
 _FEWEST_TERMS = 8  # That repay a vector of their own.
+_MOST_MASKED = 64  # Terms that each lane may pass over. With no limit, a band would cost a square.
 
 
 def accesses_in(roots: Iterable[Node]) -> list[Access]:
@@ -96,19 +97,15 @@ class Lanes:
         conditions = [c for c in conjuncts(fold.mask) if outer in algebra.free(c)]
         bounded = [v for v in fold.variables if any(narrows(algebra, v, c) for c in conditions)]
         # Narrowing such a loop for each value of `outer` may save most of it.
-        choices = [
-            self._is_long(v, algebra.apply("floor_divide", width, self._two)) for v in bounded
-        ]
+        half = algebra.apply("floor_divide", width, algebra.graph.literal(2))
+        most = algebra.apply("minimum", half, algebra.graph.literal(_MOST_MASKED))
+        choices = [self._is_long(v, most) for v in bounded]
         if own is not None:
             accesses = self._own_accesses(fold)
             (_, cost, plain), (_, outer_cost, _) = (self.rank(v, accesses) for v in (own, outer))
             if plain and cost <= outer_cost:
                 choices.append(self._is_long(own, width if cost == outer_cost else algebra.zero))
         return algebra.any_of(choices)
-
-    @property
-    def _two(self) -> Node:
-        return self.algebra.graph.literal(2)
 
     def _is_long(self, variable: Node, than: Node) -> Node:
         algebra = self.algebra

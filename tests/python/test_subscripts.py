@@ -9,6 +9,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+SIGNATURE = {
+    "inputs": {"x": "float64", "k": "int64"},
+    "outputs": {"y": "float64"},
+    "dims": {"x": ["N"], "k": ["N"]},
+    "require": ["N % 2 == 0"],
+    "shape": "x.shape",
+    "grad": "none",
+}
 X, K = [3.0, -2.0, 8.0, 1.0], [1, 3, -4, 1]
 
 # By name: a kernel, and what it gives for X and K, as worked out by hand.
@@ -42,15 +50,7 @@ REFUSED = {
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    signature = {
-        "inputs": {"x": "float64", "k": "int64"},
-        "outputs": {"y": "float64"},
-        "dims": {"x": ["N"], "k": ["N"]},
-        "require": ["N % 2 == 0"],
-        "shape": "x.shape",
-        "grad": "none",
-    }
-    ops = {name: signature | {"kernel": own[0]} for name, own in (KERNELS | REFUSED).items()}
+    ops = {name: SIGNATURE | {"kernel": own[0]} for name, own in (KERNELS | REFUSED).items()}
     path = tmp_path_factory.mktemp("small") / "small.yaml"
     path.write_text(json.dumps({"version": 1, "ops": ops}))
     return of.load(path, quiet=True)
@@ -79,6 +79,26 @@ def test_dims_name_both_inputs_that_disagree(small):
         small.filters(of.asarray(X), of.asarray(K[:2]))
     with pytest.raises(ValueError, match=r"filters: .*\bx\b.*\[1, 4\]"):
         small.filters(of.asarray([X]), of.asarray(K))
+
+
+# Each y[i] is x[i] again, from a few of all the pairs (i, j).
+BANDS = {
+    "clamped": "sum(x[j] * (j == i) for j in range(max(0, i - 3), min(N, i + 2)))",
+    "filtered": "sum(x[j] * (j == i) for j in range(N) if abs(i - j) <= 2)",
+    "divided": "mean(x[j] for j in range(i * N // M, (i * N + N) // M))",
+}
+
+
+@pytest.mark.parametrize("band", BANDS)
+def test_a_band_and_its_gradient_do_not_visit_all_pairs(band, tmp_path):
+    """There are 10^13 of them, so otherwise this would not end."""
+    entry = SIGNATURE | {"kernel": f"y[i] = {BANDS[band]}", "grad": "auto"}
+    entry["dims"] = {"x": ["N"], "k": ["M"]}
+    (tmp_path / "band.yaml").write_text(json.dumps({"version": 1, "ops": {"band": entry}}))
+    op = of.load(tmp_path / "band.yaml", quiet=True).band
+    x = of.arange(3e6)
+    y, pull = of.vjp(lambda x: op(x, of.astype(x, of.int64)), x)
+    assert of.all(y == x) and of.all(pull(x)[0] == x)
 
 
 def attention(q, k, v):

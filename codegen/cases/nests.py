@@ -179,10 +179,12 @@ class NestOracle(Oracle):
         found = passes.reduction(fold.how.combiner, taken.spread(shape), axes, dtype)
         if fold.how.kind != "sum" or not dtype.is_float:
             return Estimate(found.value, found.error + doubt)
-        if fold.term.op == "multiply":  # A library may take a term that is left out as 0 * inf.
-            doubt = doubt + np.where(
-                (~mask.value & ~np.isfinite(terms.value)).any(axes, keepdims=True), np.inf, 0
-            )
+        if fold.term.op == "multiply":
+            # A library may take a term that is left out as 0 * inf, and may add a product before
+            # it has overflowed.
+            a, b = (np.isfinite(self._of(factor, dtype).value) for factor in fold.term.args)
+            is_open = ~np.isfinite(terms.value) & (~mask.value | (a & b))
+            doubt = doubt + np.where(is_open.any(axes, keepdims=True), np.inf, 0)
         return Estimate(found.value + 0.0, found.error + doubt)
 
     def _search(

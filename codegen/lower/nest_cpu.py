@@ -290,12 +290,11 @@ class CpuText(NestText):
         place = f"{room}, {offset}, {stride}"
         pointer = self.names.fresh(f"{name}_lanes")
         self.line(f"auto* const {pointer} = {name}.open({place});")
-        results = [self.names.fresh("result") for _ in group]
-        lines += [
-            f"const auto {result} = {text};" for result, text in zip(results, texts, strict=True)
-        ]
-        lines += [f"{pointer}[{pace} * lane + {k}] = {result};" for k, result in enumerate(results)]
-        run.each_lane(lines)
+        # In one loop, g++ 12 would fuse alternating sums and differences with their products,
+        # whatever -ffp-contract says.
+        parts = [run.room(machine(typed.type)) for typed in values]
+        run.each_lane([*lines, *map("{}[lane] = {};".format, parts, texts)])
+        run.each_lane([f"{pointer}[{pace} * lane + {k}] = {p}[lane];" for k, p in enumerate(parts)])
         self.line(f"{name}.close({place}, {pace} * {run.length});")
 
     def _scatter(self, run: Run, statement: Statement, value: Typed, mask: Typed | None) -> None:

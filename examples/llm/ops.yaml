@@ -318,7 +318,7 @@ ops:
     reference: >
       (lambda passed: np.einsum("itsdn,isd,isn,itn->itd",
       np.exp(np.where(np.tri(L)[:, :, None, None], (passed[:, :, None] - passed[:, None])[..., None] * a, -np.inf)),
-      delta * u, b, c))(delta.cumsum(1))
+      delta * u, b, c))(delta.astype(np.longdouble).cumsum(1))
     samples:
       - {u: [2, n, 3], delta: {shape: [2, n, 3], range: [0, 1]}, a: {shape: [3, 2], range: [-2, 0]}, b: [2, n, 2], c: [2, n, 2]}
       - {u: [1, 4, n], delta: {shape: [1, 4, n], range: [0, 1]}, a: {shape: [n, 3], range: [-2, 0]}, b: [1, 4, 3], c: [1, 4, 3]}

@@ -83,7 +83,7 @@ template <class... Parts>
   throw nb::buffer_error(text(parts...).c_str());
 }
 
-DType dtype_from(dl::dtype given, DTypeLists lists) {
+DType dtype_of_dlpack(dl::dtype given, DTypeLists lists) {
   for (const auto& dtypes : lists) {
     for (const DTypeInfo* info : dtypes) {
       if (8 * info->bytes == given.bits && describe(DType(info)) == given) return DType(info);
@@ -138,7 +138,7 @@ Tensor consume(PyObject* capsule, DTypeLists dtypes) {
                               ? Strides(given.strides, given.strides + given.ndim)
                               : contiguous_strides(shape);
   return Tensor::borrow(static_cast<char*>(given.data) + given.byte_offset,
-                        dtype_from(given.dtype, dtypes), shape, strides, std::move(options));
+                        dtype_of_dlpack(given.dtype, dtypes), shape, strides, std::move(options));
 }
 
 // The consumer's tensor holds a Tensor, and no Python object, so any thread may release it.

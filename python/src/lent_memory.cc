@@ -48,7 +48,7 @@ struct LentMemory {
 };
 
 // One for each `with memory:` that this thread is in.
-thread_local std::list<AllocatorScope> open_scopes;
+thread_local std::list<AllocatorScope> open_allocators;
 
 }  // namespace
 
@@ -60,10 +60,10 @@ void bind_lent_memory(nb::module_& module) {
            })
       .def("__enter__",
            [](const LentMemory& self) {
-             open_scopes.emplace_back(self.allocator->device(), *self.allocator);
+             open_allocators.emplace_back(self.allocator->device(), *self.allocator);
            })
       .def("__exit__", [](const LentMemory& /*self*/, const nb::args& /*exception*/) {
-        open_scopes.pop_back();
+        open_allocators.pop_back();
       });
 }
 

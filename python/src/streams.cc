@@ -11,7 +11,7 @@ namespace {
 using Waits = nb::call_guard<WithoutGil>;
 
 // One for each `with stream:` that this thread is in.
-thread_local std::list<StreamScope> open_scopes;
+thread_local std::list<StreamScope> open_streams;
 
 uintptr_t handle_of(const Stream& stream) { return reinterpret_cast<uintptr_t>(stream.handle()); }
 
@@ -47,14 +47,14 @@ void bind_stream(nb::module_& module) {
            })
       .def("__enter__",
            [](nb::handle_t<Stream> self) {
-             open_scopes.emplace_back(nb::cast<const Stream&>(self));
+             open_streams.emplace_back(nb::cast<const Stream&>(self));
              return nb::borrow(self);
            })
       .def("__exit__", [](const Stream& stream, const nb::args& /*exception*/) {
-        if (open_scopes.empty() || Stream::current(stream.device()) != stream) {
+        if (open_streams.empty() || Stream::current(stream.device()) != stream) {
           fail<ValueError>("this stream is not the last one that the thread entered");
         }
-        open_scopes.pop_back();
+        open_streams.pop_back();
       });
   type.attr("__module__") = "opforge";
 }

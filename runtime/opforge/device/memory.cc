@@ -25,7 +25,7 @@ class BuiltInAllocator final : public Allocator {
 };
 
 std::atomic<Allocator*> lent_allocators[2];
-thread_local const AllocatorScope* innermost_scope = nullptr;
+thread_local const AllocatorScope* innermost_allocator = nullptr;
 
 class CpuStorage final : public Storage {
  public:
@@ -73,7 +73,7 @@ std::shared_ptr<Kind> make_storage(const Arguments&... arguments) {
 }  // namespace
 
 Allocator& current_allocator(Device device) {
-  for (const AllocatorScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {
+  for (const AllocatorScope* scope = innermost_allocator; scope != nullptr; scope = scope->outer_) {
     if (scope->device_ == device) return scope->allocator_;
   }
   static auto* built_in = new BuiltInAllocator;  // Tensors may outlive static destructors.
@@ -82,9 +82,9 @@ Allocator& current_allocator(Device device) {
 }
 
 AllocatorScope::AllocatorScope(Device device, Allocator& allocator)
-    : device_(device), allocator_(allocator), outer_(std::exchange(innermost_scope, this)) {}
+    : device_(device), allocator_(allocator), outer_(std::exchange(innermost_allocator, this)) {}
 
-AllocatorScope::~AllocatorScope() { innermost_scope = outer_; }
+AllocatorScope::~AllocatorScope() { innermost_allocator = outer_; }
 
 void set_allocator(DeviceType type, Allocator* allocator) {
   lent_allocators[static_cast<int>(type)] = allocator;

@@ -9,7 +9,7 @@
 namespace opforge {
 namespace {
 
-thread_local const StreamScope* innermost_scope = nullptr;
+thread_local const StreamScope* innermost_stream = nullptr;
 
 // The host may now learn of a bad index, and give back memory that waited for the work.
 void after_wait([[maybe_unused]] Device device) {
@@ -35,7 +35,7 @@ Stream Stream::borrow(void* handle, Device device) {
 }
 
 Stream Stream::current(Device device) {
-  for (const StreamScope* scope = innermost_scope; scope != nullptr; scope = scope->outer_) {
+  for (const StreamScope* scope = innermost_stream; scope != nullptr; scope = scope->outer_) {
     if (scope->stream_.device() == device) return scope->stream_;
   }
   return borrow(nullptr, device);
@@ -57,9 +57,9 @@ void Stream::wait(const Event& event) const {
 }
 
 StreamScope::StreamScope(Stream stream)
-    : stream_(std::move(stream)), outer_(std::exchange(innermost_scope, this)) {}
+    : stream_(std::move(stream)), outer_(std::exchange(innermost_stream, this)) {}
 
-StreamScope::~StreamScope() { innermost_scope = outer_; }
+StreamScope::~StreamScope() { innermost_stream = outer_; }
 
 Event::Event(const Stream& stream) : device_(stream.device()) {
   if (!device_.is_cuda()) return;

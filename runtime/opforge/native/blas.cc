@@ -9,7 +9,7 @@
 namespace opforge::native {
 namespace {
 
-constexpr double kWorkPerThread = 1 << 20;
+constexpr double kBlasWorkPerThread = 1 << 20;
 // An element that is loaded from memory takes as long as this many multiplications.
 constexpr double kWorkPerElement = 8;
 constexpr int kMostThreads = 64;   // OpenBLAS has a fixed number of buffers for its callers.
@@ -40,9 +40,9 @@ int64_t threads_for(const Products& products) {
   const auto elements = static_cast<double>((one.m() + one.n()) * one.k() + one.m() * one.n());
   const double work =
       static_cast<double>(products.count()) * (one.work() + kWorkPerElement * elements);
-  if (work < 2 * kWorkPerThread) return 1;
+  if (work < 2 * kBlasWorkPerThread) return 1;
   return static_cast<int64_t>(
-      std::min<double>(work / kWorkPerThread, std::min(num_threads(), kMostThreads)));
+      std::min<double>(work / kBlasWorkPerThread, std::min(num_threads(), kMostThreads)));
 }
 
 // A result cut into `down` by `across` tiles. Each tile packs its own rows of a and columns of b,

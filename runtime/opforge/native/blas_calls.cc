@@ -48,7 +48,7 @@ int step(const Matrix& vector) {
 }
 
 template <class T>
-void dot(const Product& product, bool adds) {
+void blas_dot(const Product& product, bool adds) {
   T& y = *product.y.at<T>(0, 0);
   double sum = adds ? y : 0;
   for (int64_t begin = 0; begin < product.k(); begin += kLongestRun) {
@@ -80,7 +80,7 @@ void gemm(const Product& product, bool adds) {
 
 template <class T>
 void multiply(const Product& product, bool adds) {
-  if (product.m() == 1 && product.n() == 1) return dot<T>(product, adds);
+  if (product.m() == 1 && product.n() == 1) return blas_dot<T>(product, adds);
   if (product.k() <= kLongestRun) {
     if (product.n() == 1) return gemv<T>(product, adds);
     if (product.m() == 1) return gemv<T>(product.transposed(), adds);

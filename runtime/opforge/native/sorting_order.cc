@@ -10,7 +10,7 @@ namespace opforge::native {
 namespace {
 
 constexpr int kLongestCounted = 32;
-constexpr int64_t kElementsPerThread = 4096;
+constexpr int64_t kSortedPerThread = 4096;
 
 template <class Code>
 class RowSorter {
@@ -32,7 +32,7 @@ class RowSorter {
 
  private:
   void sort_short_rows() const {
-    parallel_for(rows_, kElementsPerThread / length_, [&](int64_t begin, int64_t end) {
+    parallel_for(rows_, kSortedPerThread / length_, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) sort_by_counting(row);
     });
   }
@@ -50,7 +50,7 @@ class RowSorter {
   void sort_long_rows() const {
     using Item = typename RadixSort<Word>::Item;
     const int64_t threads =
-        std::clamp<int64_t>(rows_ * length_ / kElementsPerThread, 1, num_threads());
+        std::clamp<int64_t>(rows_ * length_ / kSortedPerThread, 1, num_threads());
     // With few rows, the threads share each one.
     const int64_t workers = 2 * rows_ <= threads ? 1 : std::min(rows_, threads);
     const Tensor scratch = allocate({workers, 2, length_, sizeof(Item)}, dtype_of<uint8_t>());

@@ -51,7 +51,7 @@ struct Bounds {
 
 // Runs of elements along the innermost axis, which follow each other along the next.
 template <class T>
-struct Runs {
+struct IndexRuns {
   T* table;
   const int64_t* index;
   T* values;
@@ -82,7 +82,7 @@ struct Runs {
 
 // False if it gave up.
 template <class T>
-using RunsLoop = bool (*)(Runs<T>);
+using RunsLoop = bool (*)(IndexRuns<T>);
 
 // Gives `loop` the elements [begin, end) in order, until it gives up.
 template <class T>
@@ -90,7 +90,7 @@ bool walk_runs(const IndexJob& job, int64_t begin, int64_t end, Bounds bounds, R
   const IndexAxis& inner = job.axes[0];
   const IndexAxis outer = job.axes.size() > 1 ? job.axes[1] : IndexAxis{1, 0, 0, 0};
   while (begin < end) {
-    Runs<T> runs = {
+    IndexRuns<T> runs = {
         static_cast<T*>(job.table), job.index, static_cast<T*>(job.values), inner, outer,
         job.table_stride,           bounds};
     runs.inner.size = std::min(end - begin, inner.size - begin % inner.size);
@@ -136,7 +136,7 @@ OPFORGE_INLINE void copy_bytes(void* to, const void* from, size_t bytes) {
 }
 
 template <class T, IndexJob::Action Action, size_t LeastBytes>
-bool move_rows_of(Runs<T> runs) {
+bool move_rows_of(IndexRuns<T> runs) {
   constexpr int64_t kCachedBytes = 1 << 20;
   const int64_t count = std::max<int64_t>(runs.inner.size, 0);  // Or g++ warns of huge copies.
   const bool prefetches =
@@ -161,7 +161,7 @@ bool move_rows_of(Runs<T> runs) {
 }
 
 template <class T, IndexJob::Action Action, size_t LeastBytes = sizeof(T)>
-bool move_rows(Runs<T> runs) {
+bool move_rows(IndexRuns<T> runs) {
   if constexpr (Action == IndexJob::kAdd || LeastBytes > kCacheLine) {
     return move_rows_of<T, Action, kAnyBytes>(runs);
   } else {
@@ -173,7 +173,7 @@ bool move_rows(Runs<T> runs) {
 
 // A scatter within rows is never shared out along its index, so its bounds start at 0.
 template <class T, IndexJob::Action Action, bool WithinRows>
-bool move_elements(Runs<T> runs) {
+bool move_elements(IndexRuns<T> runs) {
   const IndexAxis inner = WithinRows ? IndexAxis{runs.inner.size, 0, 1, 1} : runs.inner;
   const int64_t stride = WithinRows ? 1 : runs.stride;
   const Bounds bounds = {WithinRows ? 0 : runs.bounds.low, runs.bounds.size, runs.bounds.limit};

@@ -17,6 +17,7 @@ bool stored_as(const Repr* types, Sources sources, Sinks sinks) {
 
 Tile tile_of(const Tensor& tensor, const Access& access) {
   for (size_t k = 0; k < access.storages.size(); ++k) {
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): each storage has a tile.
     if (access.storages[k] == tensor.storage()) return access.tiles[k];
   }
   return {};

@@ -126,6 +126,7 @@ void store_lanes(const Stager& stager, const void* from, int64_t offset, int64_t
   stager.out.run(raw.bytes, from, count);
   visit_word(stager.bytes, [&]<class Word>(Word /*type*/) {
     const auto* words = static_cast<const Word*>(stager.out.empty() ? from : raw.bytes);
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the conversion has filled them.
     for (int k = 0; k < count; ++k) reinterpret_cast<Word*>(first)[k * step] = words[k];
   });
 }

@@ -6,12 +6,12 @@
 #include "opforge/device/index_faults.h"
 #include "opforge/kernels/cuda/instances.h"
 #include "opforge/kernels/cuda/nest_plan.h"
+#include "opforge/kernels/cuda/plans.h"
 #include "opforge/kernels/jobs.h"
 
 namespace opforge::cuda {
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr int64_t kTermsOfAThread = 4;              // A shorter loop gets a smaller team.
 constexpr int64_t kBusyThreads = int64_t{1} << 17;  // About as many as a large GPU runs at once.
 constexpr int64_t kMostParts = 256;
@@ -27,7 +27,7 @@ int64_t most_workers(const NestJob& job, const NestShape& nest, int team_shift) 
     elements += array.tensor != nullptr && array.tensor->has_data() ? array.tensor->size() : 0;
   }
   if (held == 0) return kMostThreads >> team_shift;
-  return std::clamp(elements / held, kNestThreads / kWarp, kBusyThreads >> team_shift);
+  return std::clamp<int64_t>(elements / held, kNestThreads / kWarp, kBusyThreads >> team_shift);
 }
 
 NestGrid grid_of(const NestJob& job, const NestShape& nest) {

@@ -5,8 +5,6 @@
 namespace opforge::cuda {
 namespace {
 
-constexpr int64_t kMostPieces = 65535;  // CUDA's limit on gridDim.y.
-
 bool is_dense_reduction(const ReduceJob& job) {
   if (job.sources.size() != 1) return false;
   const Tensor& in = *job.sources[0].tensor;

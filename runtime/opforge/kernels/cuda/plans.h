@@ -8,6 +8,9 @@
 
 namespace opforge::cuda {
 
+inline constexpr int kWarp = 32;
+inline constexpr int64_t kMostPieces = 65535;  // CUDA's limit on gridDim.y.
+
 // The smallest power of two that reaches `wanted`, up to `most`.
 int threads_for(int64_t wanted, int most);
 

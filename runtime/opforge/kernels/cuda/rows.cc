@@ -16,9 +16,7 @@ namespace {
 
 // A plan depends on the shapes alone, never on the GPU. So many blocks fill a large one.
 constexpr int64_t kWantedBlocks = 512;
-constexpr int64_t kMostPieces = 65535;  // CUDA's limit on gridDim.y.
 constexpr int kUsualThreads = 256;
-constexpr int kWarp = 32;
 constexpr int64_t kFewestColumns = 8;
 // A thread adds its tiles, and its rows, one by one. More would let a float sum drift.
 constexpr int64_t kMostTilesPerPiece = 64;

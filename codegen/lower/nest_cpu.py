@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from ..catalogue.dtypes import BOOL, INT64
 from ..kernel.facts import SLOW
+from ..kernel.functions import ESCAPING
 from ..kernel.graph import Node, in_order
 from ..kernel.typer import Typed
 from ..nests.algebra import conjuncts
@@ -76,8 +77,9 @@ class CpuText(NestText):
         roots: Sequence[Typed],
         conditions: Sequence[Node],
         writes: Sequence[Access] = (),
+        filled: Typed | None = None,
     ) -> Iterator[tuple[Run, Typed | None]]:
-        """With the conditions that differ from lane to lane, as a mask."""
+        """With the conditions that differ from lane to lane, as a mask. It may fill a Block."""
         motions, (first, count) = Motions(self, variable), self._block_of(variable)
         tests = {c: self.typer.lower(c, BOOL) for c in conditions}
         fixed = [c for c, typed in tests.items() if motions.of(typed) == Motion.FIXED]
@@ -87,7 +89,7 @@ class CpuText(NestText):
             self.typer.lower(place, INT64) for _, subscripts in writes for place in subscripts
         ]
         needed = [*roots, *places, *filter(None, [mask])]
-        blocks = {part: self._block(motions, part) for part in self._ahead(motions, needed)}
+        blocks = {part: self._block(motions, part) for part in self._ahead(motions, needed, filled)}
         run, scope = (
             Run(motions, blocks, self.names.fresh("at"), self.names.fresh("run")),
             self._one_lane(variable),
@@ -104,13 +106,14 @@ class CpuText(NestText):
             with self.loops((), fixed):
                 yield run, mask
 
-    def _ahead(self, motions: Motions, roots: Sequence[Typed]) -> list[Typed]:
+    def _ahead(self, motions: Motions, roots: Sequence[Typed], filled: Typed | None) -> list[Typed]:
         """The parts that need a loop of their own first, or that an outer scope computes once."""
         pending, seen = list(roots), {}
         for part in pending:
             if part not in seen and motions.of(part) == Motion.ANY:
                 node, is_leaf = part.node, part.op == "leaf"
                 is_early = self.home(node) < len(self.stack) - 1 and _is_worth_keeping(node)
+                is_early = is_early or (_needs_pass(part) and part is not filled)
                 seen[part] = is_early or (
                     is_leaf and (node.op == "fold" or motions.is_gather(node))
                 )
@@ -134,9 +137,11 @@ class CpuText(NestText):
             if is_special:
                 self._gather(motions, node, name)
             else:
-                with self._runs(motions.variable, [typed], ()) as (run, _):
-                    lines, (value,) = run.values([typed])
-                    run.each_lane([*lines, f"{name}[{run.at} + lane] = {value};"])
+                with self._runs(motions.variable, [typed], (), filled=typed) as (run, _):
+                    has_pass = _needs_pass(typed)
+                    lines, (value,) = run.values([typed], has_pass=has_pass)
+                    lines.append(f"{name}[{run.at} + lane] = {value};")
+                    run.each_lane(lines, has_pass=has_pass)
             scope.values[key] = name
         return name
 
@@ -306,6 +311,13 @@ class CpuText(NestText):
         self.line(
             f"{name}.scatter({room}, {offsets}, {run.length}, {str(statement.adds).lower()});"
         )
+
+
+def _needs_pass(typed: Typed) -> bool:
+    """Such a function is vectorised only in a loop of its own. That pass draws no numbers."""
+    if typed.op not in ESCAPING or not typed.type.is_float:
+        return False
+    return all(part.op != "philox" for part in in_order([typed.node]))
 
 
 @functools.lru_cache(4096)

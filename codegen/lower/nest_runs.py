@@ -254,15 +254,30 @@ class Run:
             self._choices[condition] = text.define("auto", text.names.fresh("pick"), made)
         return self._choices[condition]
 
-    def values(self, roots: Sequence[Typed]) -> tuple[list[str], list[str]]:
+    def values(
+        self, roots: Sequence[Typed], *, has_pass: bool = False
+    ) -> tuple[list[str], list[str]]:
         """The lines of the loop over lanes, and an expression for each root."""
         around = replace(self.text.members.surroundings, choice_of=self._choice)
         emitter = Emitter(
-            self._outside, self.text.names, around, self._is_outside, is_fixed=self._is_choice
+            self._outside,
+            self.text.names,
+            around,
+            self._is_outside,
+            is_fixed=self._is_choice,
+            has_pass=has_pass,
         )
         values = emitter.values(roots)
         return emitter.lines, values
 
-    def each_lane(self, lines: Sequence[str]) -> None:
+    def each_lane(self, lines: Sequence[str], *, has_pass: bool = False) -> None:
+        """With a pass, the loop may run twice."""
         heading = f"for (int lane = 0; lane < {self.length}; ++lane) {{"
-        self.text.stack[-1].lines += ["OPFORGE_INDEPENDENT", heading, *lines, "}"]
+        loop = ["OPFORGE_INDEPENDENT", heading, *lines, "}"]
+        if has_pass:
+            loop = [
+                "cpu::with_pass([&](auto&& pass) __attribute__((always_inline)) {",
+                *loop,
+                "});",
+            ]
+        self.text.stack[-1].lines += loop

@@ -7,6 +7,7 @@
 
 #include "opforge/kernels/cpu/fold_loops.h"
 #include "opforge/kernels/cpu/nest_tasks.h"
+#include "opforge/kernels/cpu/passes.h"
 
 namespace opforge::cpu {
 namespace {  // NOLINT(google-build-namespaces): each instruction set keeps its own copy.
@@ -46,6 +47,17 @@ OPFORGE_INLINE int until_crossing(int run, int64_t a, int64_t b, int64_t step) {
 // To those in which `a // divisor` is, where `rest` is `a % divisor`.
 OPFORGE_INLINE int until_multiple(int run, int64_t rest, int64_t divisor, int64_t step) {
   return divisor <= 0 ? 1 : lanes_within(run, step < 0 ? rest : divisor - 1 - rest, step);
+}
+
+// Runs `loop(pass)` on vectors, and again on scalars if a lane had a rare argument: see
+// math/pass.h.
+template <class Loop>
+OPFORGE_INLINE void with_pass(Loop loop) {
+  Vectorised pass{nullptr, 0};
+  loop(pass);
+  if (pass.missed != 0) [[unlikely]] {
+    loop(math::Plain());
+  }
 }
 
 // ---- Arrays.

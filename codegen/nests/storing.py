@@ -66,10 +66,8 @@ class _Repeats(Store):
             is_repeated = not self._is_shared(fold, statement, context)
             parts, free = Fold.of(fold), self.algebra.free(fold)
             inner = (*(v for v in context if v in free), *parts.variables)
-            is_useful = is_nested and self._is_small(fold)
-            is_useful = is_useful and (
-                self._is_product(fold) or self._spares_more(parts, statement, inner)
-            )
+            is_product = self._is_small(fold) and self._is_product(fold)
+            is_useful = is_nested and (is_product or self._spares_more(fold, statement, inner))
             if (is_repeated or is_useful) and self.can_take(fold, statement):
                 found.setdefault(fold, self.read_of(fold, context))
             elif fold not in seen:
@@ -77,11 +75,16 @@ class _Repeats(Store):
                 pending += ((part, inner, True) for part in folds_in(parts.body))
         super().add(statement.mapped(self.algebra.replacer(found)))
 
-    def _spares_more(self, fold: Fold, statement: Statement, context: Sequence[Node]) -> bool:
-        """Whether a large reduction within it would be stored otherwise, as all scores would."""
+    def _spares_more(self, fold: Node, statement: Statement, context: Sequence[Node]) -> bool:
+        """
+        Whether a reduction within it would otherwise be repeated, or stored though it is larger.
+        Attention's gradient has the scores within its output's sum.
+        """
         return any(
-            not self._is_small(part) and not self._is_shared(part, statement, context)
-            for part in folds_in(fold.body)
+            not self.can_take(part, statement)
+            or (self._is_small(fold) and not self._is_small(part))
+            for part in folds_in(Fold.of(fold).body)
+            if not self._is_shared(part, statement, context)
         )
 
     def _is_shared(self, fold: Node, statement: Statement, context: Sequence[Node]) -> bool:
@@ -140,8 +143,9 @@ def with_best_loop_last(algebra: Algebra, statement: Statement) -> Statement:
     accesses = [*accesses_in(statement.roots), (statement.target, statement.subscripts)]
     wide = [v for v in statement.loops if v.args[1] not in algebra.windows or not is_box(v)]
     bounds = algebra.free_in(end for variable in statement.loops for end in variable.args)
-    options = [v for v in wide if v not in bounds] or statement.loops
-    last = Lanes(algebra, {}).best(options, accesses)
+    lanes = Lanes(algebra, {})
+    options = [v for v in wide if v not in bounds and not lanes.scatters(v, accesses[-1:])]
+    last = lanes.best(options or statement.loops, accesses)
     firsts = [v for place in statement.subscripts for v in algebra.in_order(algebra.free(place))]
     loops = dict.fromkeys(v for v in (*firsts, *statement.loops) if v is not last)
     return replace(statement, loops=(*loops, last))

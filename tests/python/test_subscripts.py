@@ -36,7 +36,10 @@ KERNELS = {
         "odd[j] = 2 * j + 1\ny[i] = sum(odd[j] for j in range(i + 5))",
         [25, 36, 49, 64],
     ),
-    "takes_a_huge_angle": ("y[i] = round(100 * sin(cast(x[i] + 1e22 * (i == 2), float32)))", [14, -91, -73, 84]),
+    "takes_a_huge_angle": (
+        "y[i] = round(100 * sin(cast(x[i] + 1e22 * (i == 2), float32)))",
+        [14, -91, -73, 84],
+    ),
     "swaps_pairs": ("y[i] = x[i + 1] if i % 2 == 0 else x[i - 1] * x[i // 2]", [-2, 9, 1, -16]),
 }
 # By name: a kernel, the error of its call, and the values that the message names.

@@ -92,6 +92,17 @@ function(opforge_add_isa_sources target)
   endforeach()
 endfunction()
 
+# Compiles the shards in ten groups, which takes a third of the time. That suits a build that is made
+# once. In any other, an edit of one op would then recompile a tenth of them all.
+function(_opforge_join_shards target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS ARGN)
+    if(source MATCHES "/shard[0-9]*([0-9])\\.cc$")
+      set_property(SOURCE "${source}" PROPERTY UNITY_GROUP shards${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+endfunction()
+
 # opforge_add_generated(<target> <directory> [BUILT_IN])
 #
 # Makes <target>, a shared library of the sources that the generator wrote. BUILT_IN is for
@@ -99,6 +110,9 @@ endfunction()
 function(opforge_add_generated target directory)
   include("${directory}/sources.cmake")
   add_library(${target} SHARED ${host_sources})
+  if(SKBUILD OR OPFORGE_SANITIZE)
+    _opforge_join_shards(${target} ${host_sources})
+  endif()
   opforge_compile_options(${target})
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${directory}/include>")
   set_target_properties(${target} PROPERTIES OPFORGE_OP_NAMES "${op_names}"

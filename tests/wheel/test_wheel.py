@@ -26,6 +26,7 @@ def far(root, succeed, tmp_path_factory):
         pip = [folder / "env/bin/python", "-m", "pip"]
         # With these, a compiler cache finds that it has compiled most sources already.
         like_ci = [f"OPFORGE_GENERATED_DIR={root / 'generated'}", "OPFORGE_WARNINGS_AS_ERRORS=ON"]
+        patch.setenv("CXX", os.environ.get("CXX", "c++"))  # CMake's default. Python's is g++.
         settings = (f"--config-settings=cmake.define.{setting}" for setting in like_ci)
         succeed(*pip, "wheel", *settings, "--no-deps", "--wheel-dir", folder, root)
         succeed(*pip, "install", *folder.glob("*.whl"))

@@ -81,7 +81,7 @@ def test_a_bad_call_names_the_op_and_the_values(name, small, device):
 def test_dims_name_both_inputs_that_disagree(small):
     with pytest.raises(ValueError, match="filters: N is 4 in x, but 2 in k"):
         small.filters(of.asarray(X), of.asarray(K[:2]))
-    with pytest.raises(ValueError, match=r"filters: .*\bx\b.*\[1, 4\]"):
+    with pytest.raises(ValueError, match=r"filters: x must have the shape \[N\], not \(1, 4\)"):
         small.filters(of.asarray([X]), of.asarray(K))
 
 

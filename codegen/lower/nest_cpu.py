@@ -4,18 +4,18 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from .. import cxx
 from ..catalogue.dtypes import BOOL, INT64
 from ..kernel.facts import SLOW
 from ..kernel.functions import ESCAPING
 from ..kernel.graph import Node, in_order
 from ..kernel.typer import Typed
 from ..nests.algebra import conjuncts
-from ..nests.model import Array, Fold, Nest, Statement
+from ..nests.lanes import Access
+from ..nests.model import Fold, Nest, Statement
 from ..nests.narrowing import is_short
 from .nest_runs import Motion, Motions, Run
 from .nest_text import NestText, Scope, has_parts, machine, plus, times
-
-Access = tuple[Array, Sequence[Node]]
 
 
 class CpuText(NestText):
@@ -111,18 +111,16 @@ class CpuText(NestText):
         pending, seen = list(roots), {}
         for part in pending:
             if part not in seen and motions.of(part) == Motion.ANY:
-                node, is_leaf = part.node, part.op == "leaf"
+                node = part.node
                 is_early = self.home(node) < len(self.stack) - 1 and _is_worth_keeping(node)
-                is_early = is_early or (_needs_pass(part) and part is not filled)
-                seen[part] = is_early or (
-                    is_leaf and (node.op == "fold" or motions.is_gather(node))
-                )
+                takes_pass = _needs_pass(part) and part is not filled
+                seen[part] = is_early or takes_pass or _is_fold_or_gather(motions, part)
                 pending += () if seen[part] else part.args
         return [part for part, is_ahead in seen.items() if is_ahead]
 
     def _block(self, motions: Motions, typed: Typed) -> str:
         node = typed.node
-        is_special = typed.op == "leaf" and (node.op == "fold" or motions.is_gather(node))
+        is_special = _is_fold_or_gather(motions, typed)
         key = node if is_special else typed
         if name := self.found(key):
             return name
@@ -309,8 +307,12 @@ class CpuText(NestText):
         )
         run.each_lane([*lines, f"{room}[lane] = {text};"])
         self.line(
-            f"{name}.scatter({room}, {offsets}, {run.length}, {str(statement.adds).lower()});"
+            f"{name}.scatter({room}, {offsets}, {run.length}, {cxx.boolean(statement.adds)});"
         )
+
+
+def _is_fold_or_gather(motions: Motions, typed: Typed) -> bool:
+    return typed.op == "leaf" and (typed.node.op == "fold" or motions.is_gather(typed.node))
 
 
 def _needs_pass(typed: Typed) -> bool:

@@ -84,13 +84,17 @@ def marked(text):
     return text.replace("@", ""), f"my_ops.yaml:{len(before)}:{len(before[-1]) + 1}"
 
 
-@pytest.mark.parametrize(("old", "new", "cause"), OP_MISTAKES)
-def test_a_mistake_in_an_op(generator, old, new, cause):
-    text, place = marked(GOOD.replace(old, new))
+def assert_reported(generator, marked_text, op, cause):
+    text, place = marked(marked_text)
     first_line = generator.errors(text).splitlines()[0]
-    assert first_line.startswith(f"{place}: error: op 'scaled': ")
+    assert first_line.startswith(f"{place}: error: op '{op}': ")
     assert cause in first_line
     assert not generator.output.exists()
+
+
+@pytest.mark.parametrize(("old", "new", "cause"), OP_MISTAKES)
+def test_a_mistake_in_an_op(generator, old, new, cause):
+    assert_reported(generator, GOOD.replace(old, new), "scaled", cause)
 
 
 PRODUCT = """\
@@ -131,10 +135,7 @@ SUBSCRIPT_MISTAKES = [
 
 @pytest.mark.parametrize(("old", "new", "cause"), SUBSCRIPT_MISTAKES)
 def test_a_mistake_with_subscripts(generator, old, new, cause):
-    text, place = marked(PRODUCT.replace(old, new))
-    first_line = generator.errors(text).splitlines()[0]
-    assert first_line.startswith(f"{place}: error: op 'applied': ")
-    assert cause in first_line
+    assert_reported(generator, PRODUCT.replace(old, new), "applied", cause)
 
 
 @pytest.mark.parametrize(

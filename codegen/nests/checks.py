@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..diagnostics import CatalogueError, Location
-from ..kernel.graph import Node
+from ..kernel.graph import OF_LOOPS, Node
 from .algebra import Algebra, Change, conjuncts
 from .model import Fault, Statement, is_box
 from .narrowing import Narrowed, narrowed
@@ -60,7 +60,7 @@ def tightened(algebra: Algebra, variable: Node, checks: Iterable[Check]) -> Narr
 def _has_only(algebra: Algebra, condition: Node, variable: Node) -> bool:
     if condition is variable or condition.is_uniform:
         return True
-    is_leaf = condition.op in ("index", "read", "fold")
+    is_leaf = condition.op in OF_LOOPS
     return not is_leaf and all(_has_only(algebra, arg, variable) for arg in condition.args)
 
 

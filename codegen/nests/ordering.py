@@ -35,4 +35,5 @@ def with_ordered_sums(algebra: Algebra, statements: Sequence[Statement]) -> list
         if node in marked:
             how = replace(node.value, is_ordered=True)
             new[node] = algebra.fold(how, args[: how.count], *args[how.count :])
-    return [statement.mapped(algebra.replacer(new)) for statement in statements]
+    change = algebra.replacer(new)
+    return [statement.mapped(change) for statement in statements]

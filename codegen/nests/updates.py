@@ -72,7 +72,8 @@ def _from_copies(
         is_old = node.op == "read" and node.value in copies
         return algebra.read(copies[node.value].target, node.args) if is_old else node
 
-    return [*copies.values(), *(s.mapped(algebra.rewriter(rule)) for s in statements)]
+    change = algebra.rewriter(rule)
+    return [*copies.values(), *(s.mapped(change) for s in statements)]
 
 
 def with_wide_sums(algebra: Algebra, statement: Statement, dtype: str) -> list[Statement]:

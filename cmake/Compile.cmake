@@ -109,7 +109,10 @@ endfunction()
 # opforge's own catalogue, which is linked with the runtime and not against it.
 function(opforge_add_generated target directory)
   include("${directory}/sources.cmake")
-  add_library(${target} SHARED ${host_sources})
+  add_library(${target} SHARED ${host_sources} ${cold_sources})
+  if(cold_sources)  # Second derivatives of kernels with subscripts: large, and seldom called.
+    set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
+  endif()
   if(SKBUILD OR OPFORGE_SANITIZE)
     _opforge_join_shards(${target} ${host_sources})
   endif()

@@ -38,17 +38,6 @@ else()
   set(config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/opforge")
 endif()
 
-get_target_property(blas_dir opforge OPFORGE_SCIPY_BLAS_DIR)
-if(NOT blas_dir)
-  set_property(TARGET opforge PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
-elseif(SKBUILD)  # pip deletes the copy that the build sees. The installed one lies beside the package.
-  set_property(TARGET opforge APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../scipy_openblas32/lib")
-else()  # An installed library must outlive the Python environment that it was built with.
-  install(DIRECTORY "${blas_dir}/" DESTINATION "${library_dir}/opforge" USE_SOURCE_PERMISSIONS
-    FILES_MATCHING PATTERN "*.so*")
-  set_property(TARGET opforge APPEND PROPERTY INSTALL_RPATH "$ORIGIN/opforge")
-endif()
-
 install(TARGETS opforge EXPORT opforgeTargets LIBRARY DESTINATION "${library_dir}"
   INCLUDES DESTINATION "${include_dir}")
 install(EXPORT opforgeTargets NAMESPACE opforge:: DESTINATION "${config_dir}")

@@ -47,7 +47,8 @@ def _with_second_derivative(lowered: LoweredOp, catalogue: Catalogue) -> Lowered
         return refusing(lowered, f"it has no second derivative: {error.cause}")
     limit = f"{lowered.name} was compiled ahead with two derivatives; opforge.load gives any number"
     own = with_next(lowered, f"return {descriptor(catalogue.namespace, second.name)};")
-    return replace(own, fused=[refusing(second, limit)])
+    tables = [replace(table, launchers=[]) for table in second.tables]
+    return replace(own, fused=[replace(refusing(second, limit), tables=tables, is_cold=True)])
 
 
 @room_to_recurse()
@@ -67,8 +68,10 @@ def generate(checked: Checked) -> dict[str, str]:
     add("host/catalogue.cc", "catalogue.cc.j2", ops=ops, narrow=narrow)
     if catalogue.base is None:
         add("host/device_headers.cc", "device_headers.cc.j2", headers=device_headers())
-    for op in (op for op in ops if op.all_tables):
+    for op in (op for op in ops if op.hot_parts):
         add(f"functors/{op.name}.h", "functors.h.j2", op=op)
+    for part in (part for op in ops for part in op.parts if part.is_cold and part.tables):
+        add(f"cold/{part.name}.cc", "cold.cc.j2", part=part)
     for name, members in shards.shards(ops).items():
         add(f"host/{name}.cc", "host.cc.j2", ops=members, is_unit=False)
     for name, members in shards.cpu_shards(ops).items():
@@ -82,7 +85,7 @@ def generate(checked: Checked) -> dict[str, str]:
     add("shape_rules.py", "shape_rules.py.j2", rules=[shape_rule(o.op, catalogue) for o in ops])
     folders = {
         folder: sorted(p for p in files if p.startswith(f"{folder}/"))
-        for folder in ("host", "cpu", "cuda")
+        for folder in ("host", "cpu", "cold", "cuda")
     }
     has_native_ops = any(op.op.body_kind == "native" for op in ops)
     add(

@@ -83,6 +83,7 @@ def _outline(descriptor: Descriptor, catalogue: Catalogue) -> Data:
         "name": op.name,
         "doc": descriptor.doc,
         "family": descriptor.family,
+        "channel_axis": int(descriptor.fields.get("channel_axis", 0)),
         "flags": [name for name, value in descriptor.fields.items() if value == "true"],
         "inputs": list(map(tuple, descriptor.inputs)),
         "outputs": list(map(tuple, descriptor.outputs)),
@@ -97,6 +98,7 @@ def _place(dtype: DType, catalogue: Catalogue) -> int:
 
 def _attr(attr: Attr, catalogue: Catalogue) -> Data:
     data: Data = {"name": attr.name, "type": runtime_type(attr), "optional": attr.optional}
+    data["words"] = list(attr.words)
     if attr.has_default:
         value = attr.default
         data["default"] = _place(value, catalogue) if isinstance(value, DType) else value

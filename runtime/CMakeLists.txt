@@ -6,7 +6,7 @@ file(GLOB shared_sources CONFIGURE_DEPENDS
   opforge/*.cc opforge/core/*.cc opforge/kernels/*.cc opforge/dispatch/*.cc
   opforge/autograd/*.cc opforge/graph/*.cc)
 # They are added below, where they are needed.
-list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars|nests|subscripts).cc$")
+list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars|nests|products|subscripts|tiles).cc$")
 target_sources(opforge PRIVATE
   ${shared_sources}
   opforge/device/cpu_cache.cc
@@ -80,12 +80,17 @@ endif()
 
 get_target_property(has_native_ops opforge OPFORGE_HAS_NATIVE_OPS)
 if(has_native_ops)
-  include("${PROJECT_SOURCE_DIR}/cmake/Native.cmake")
-  opforge_add_isa_sources(opforge opforge/native/cpu/flags.cc)
-  # A kernel with subscripts may hand a product to the same libraries, so it needs the op matmul.
-  target_sources(opforge PRIVATE
-    opforge/dispatch/subscripts.cc opforge/kernels/nests.cc opforge/kernels/cpu/nests.cc
-    $<$<BOOL:${OPFORGE_WITH_CUDA}>:${CMAKE_CURRENT_SOURCE_DIR}/opforge/kernels/cuda/nests.cc>)
+  file(GLOB natives CONFIGURE_DEPENDS opforge/native/*.cc)
+  # A kernel with subscripts hands its products to the same code, so it needs the op matmul.
+  target_sources(opforge PRIVATE ${natives}
+    opforge/dispatch/products.cc opforge/dispatch/subscripts.cc opforge/dispatch/tiles.cc
+    opforge/kernels/nests.cc opforge/kernels/cpu/nests.cc)
+  opforge_add_isa_sources(opforge opforge/native/cpu/flags.cc opforge/native/cpu/product_loops.cc)
+  if(OPFORGE_WITH_CUDA)
+    target_sources(opforge PRIVATE
+      opforge/kernels/cuda/nests.cc opforge/native/cuda/cublas.cc opforge/native/cuda/gpu_contraction.cc)
+    opforge_add_cuda_sources(opforge opforge/native/cuda/grids.cu opforge/native/cuda/sort.cu)
+  endif()
 endif()
 
 get_target_property(is_partial opforge OPFORGE_IS_PARTIAL)

@@ -29,7 +29,7 @@ from ..kernel.subscripts import has_subscripts
 from ..limits import MAX_RANK
 from ..rules.stored import stored_attrs
 from .numbers import Array
-from .python_rules import FUNCTIONS, REFUSALS, Tensor, evaluate, reduced, rule_shapes, run_move
+from .python_rules import FUNCTIONS, REFUSALS, Tensor, attr_values, evaluate, reduced, rule_shapes, run_move
 
 Shape = list[int]
 
@@ -85,7 +85,7 @@ def names_of(
     types: Mapping[TypeVariable, DType] | None = None,
 ) -> dict[str, Any]:
     """What the op's expressions see. Without arrays, tensors are only shapes."""
-    names = dict(call.attrs)
+    names = attr_values(op, call.attrs)
     for arg in op.inputs:
         dtype = types[arg.type] if types else FLOAT32
         listed = [Tensor.of_shape(shape, dtype) for shape in call.shapes[arg.name]]
@@ -304,7 +304,9 @@ def _choices(op: Op, attr: Attr) -> list[Any]:
         return [*default, 0, -1, 1]
     if attr.type == "dtype":
         return default or [FLOAT32]
-    return [False, True] if attr.type == "bool" else list(attr.words) or default
+    if attr.type == "word":
+        return list(attr.words)
+    return [False, True] if attr.type == "bool" else default + list(attr.words)
 
 
 def with_attrs(op: Op, call: Call, turn: int) -> Iterator[Call]:
@@ -358,7 +360,9 @@ def _mutations(op: Op, call: Call) -> Iterator[Call]:
 def _other_values(attr: Attr, value: Any) -> list[Any]:
     if attr.type in ("int", "float", "scalar"):
         return [0, -1, 2, 1000, -1000]
-    if attr.type in ("ints", "axes", "pairs"):
+    if attr.length:
+        return [[0], [-1], [2], [1000], *attr.words]
+    if attr.type in ("ints", "axes", "pairs", "floats"):
         odd: list[Any] = [[-1, 0], [1, 1]] if attr.type == "pairs" else [-1, 0, 1000]
         return [
             (value or [])[:-1],

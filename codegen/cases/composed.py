@@ -17,7 +17,7 @@ from ..rules.op_calls import OPERATORS
 from .calls import Call, first_false, named_sizes
 from .estimates import Estimate, Purpose, converted, exact
 from .numbers import Array, cast
-from .python_rules import FUNCTIONS, Tensor, as_called, run_body
+from .python_rules import FUNCTIONS, Tensor, as_called, attr_values, run_body
 
 Inputs = Mapping[str, Sequence[Estimate]]
 Outputs = list[list[tuple[Estimate, DType]]]  # Each with the type in which it is computed.
@@ -77,8 +77,8 @@ class Interpreter:
             if name in self.catalogue.ops
         }
         names = as_called({"cast": self._cast, "_operate": self._operate} | ops)
-        names |= {**self.catalogue.dtypes, **{v.name: d for v, d in types.items()}, **call.attrs}
-        names |= named_sizes(op, call)
+        names |= {**self.catalogue.dtypes, **{v.name: d for v, d in types.items()}}
+        names |= attr_values(op, call.attrs) | named_sizes(op, call)
         for arg in op.inputs:
             listed = [
                 _Value(x.value, types[arg.type], x.error, x.is_number) for x in inputs[arg.name]
@@ -104,10 +104,9 @@ class Interpreter:
             return FUNCTIONS[op.name](*args, **keywords)
         given = dict(zip(op.call_order, args, strict=False)) | keywords
         attrs = {attr.name: given.get(attr.name, attr.default) for attr in op.attrs}
-        for attr in (
-            a for a in op.attrs if a.type in ("ints", "axes") and isinstance(attrs[a.name], int)
-        ):
-            attrs[attr.name] = [attrs[attr.name]]
+        for attr in (attr for attr in op.attrs if attr.type in ("ints", "axes", "floats")):
+            if isinstance(attrs[attr.name], int | float):
+                attrs[attr.name] = [attrs[attr.name]]
         tensors = {arg: self._tensors(op, arg, given) for arg in op.inputs}
         types = _bind_types(op, tensors, attrs, self.catalogue)
         call = Call({arg.name: [x.shape for x in xs] for arg, xs in tensors.items()}, attrs)

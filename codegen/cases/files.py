@@ -201,6 +201,8 @@ def _input(tensor: Input, blob: _Blob) -> dict[str, Any]:
 def _attr(attr: Attr, value: Any) -> dict[str, Any] | None:
     if value is None:
         return None
+    if isinstance(value, str):
+        return {"word": value}
     if attr.type in ("float", "scalar") and isinstance(value, float):
         return {"float": value.hex()}
     if attr.type in ("float", "scalar", "int"):

@@ -45,6 +45,37 @@ class Tensor:
         return self.array.size
 
 
+class Worded(list[int]):
+    """A word in place of integers. As those, it is zeros."""
+
+    def __init__(self, word: str, length: int) -> None:
+        super().__init__([0] * length)
+        self.word = word
+
+    def __eq__(self, other: object) -> bool:
+        return other == self.word if isinstance(other, str) else list(self) == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = None
+
+
+def attr_values(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
+    """As the op's expressions see them."""
+    values = dict(given)
+    for attr in (attr for attr in op.attrs if attr.length and attr.name in given):
+        assert attr.length is not None
+        value = given[attr.name] or (values[attr.otherwise.name] if attr.otherwise else [])
+        word = value if isinstance(value, str) else getattr(value, "word", None)
+        if word is not None and word in attr.words:
+            value = Worded(word, attr.length)
+        elif len(value) not in (1, attr.length):
+            raise ValueError(f"{attr.name} must have {attr.length} integers")
+        values[attr.name] = value * attr.length if len(value) < attr.length else value
+    return values
+
+
 def _shape(x: Tensor | Sequence[int] | None) -> list[int]:
     return x.shape if isinstance(x, Tensor) else list(x or ())
 
@@ -125,6 +156,7 @@ def _steps(start: float, stop: float, step: float) -> int:
 FUNCTIONS: dict[str, Any] = {
     **{f.__name__: f for f in (len, list, abs, min, max, all, any, sum, zip, enumerate)},
     "steps": _steps,
+    "scaled": lambda size, factor: math.floor(size * factor),
     "prod": math.prod,
     "tuple": list,
     "range": lambda *ends: list(range(*ends)),
@@ -218,6 +250,8 @@ def run_reference(
                 if in_floats and value.array.dtype.kind in "iu"
                 else value.array
             )
+        if isinstance(value, Worded):
+            return value.word
         if isinstance(value, list):
             return tuple(map(for_numpy, value))
         return carrier(value) if isinstance(value, DType) else value

@@ -30,7 +30,7 @@ def has_products(op: Op, catalogue: Catalogue, backward: Signature | None = None
     if not has_subscripts(op):
         return False
     program = nests_of(op, catalogue)
-    regions = schedule(derived(program, backward) if backward else program)
+    regions = schedule(derived(program, backward) if backward else program).regions
     return any(isinstance(region, Product) for region in regions)
 
 

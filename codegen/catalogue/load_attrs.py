@@ -1,38 +1,72 @@
 """An op's `attrs`, and literal values for them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from ..diagnostics import unknown
+from ..diagnostics import each, unknown
+from ..limits import MAX_RANK
 from .dtypes import DType
 from .model import Attr
 from .source import Value
 
-ATTR_TYPES = ("bool", "int", "float", "scalar", "ints", "axes", "pairs", "dtype")
+ATTR_TYPES = ("bool", "int", "float", "scalar", "ints", "floats", "axes", "pairs", "dtype")
 
 
-def load_attr(name: str, entry: Value, dtypes: Mapping[str, DType]) -> Attr:
-    fields = entry.fields(("type", "default", "keyword"), required=("type",))
+def load_attrs(entries: Sequence[tuple[Value, Value]], dtypes: Mapping[str, DType]) -> tuple[Attr, ...]:
+    loaded: dict[str, Attr] = {}
+
+    def load(entry: tuple[Value, Value]) -> Attr:
+        name = entry[0].data
+        loaded[name] = _load_attr(name, entry[1], dtypes, loaded)
+        return loaded[name]
+
+    return each(load, entries)
+
+
+def _load_attr(name: str, entry: Value, dtypes: Mapping[str, DType], earlier: Mapping[str, Attr]) -> Attr:
+    fields = entry.fields(("type", "default", "keyword", "length", "words", "else"), required=("type",))
     declared = fields["type"]
     if isinstance(declared.data, list):
-        words = tuple(word.string() for word in declared.sequence())
-        if not words or len(set(words)) < len(words):
-            raise declared.error("list each word once, and one at least")
-        bare = Attr(name, "word", words=words)
+        bare = Attr(name, "word", words=_words(declared))
     else:
         kind = declared.string().removesuffix("?")
         if kind not in ATTR_TYPES:
             raise declared.error(unknown("attribute type", kind, ATTR_TYPES))
         bare = Attr(name, kind, optional=declared.string().endswith("?"))
+    if not fields.keys().isdisjoint(("length", "words", "else")):
+        bare = _sized(bare, entry, fields, earlier)
     default = attr_value(bare, fields["default"], dtypes) if "default" in fields else None
     keyword = "keyword" in fields and fields["keyword"].boolean()
-    return Attr(name, bare.type, bare.optional, bare.words, "default" in fields, default, keyword)
+    return replace(bare, has_default="default" in fields, default=default, keyword=keyword)
+
+
+def _words(listed: Value) -> tuple[str, ...]:
+    words = tuple(word.string() for word in listed.sequence())
+    if not words or len(set(words)) < len(words):
+        raise listed.error("list each word once, and one at least")
+    return words
+
+
+def _sized(bare: Attr, entry: Value, fields: Mapping[str, Value], earlier: Mapping[str, Attr]) -> Attr:
+    if bare.type != "ints" or "length" not in fields:
+        raise entry.error("'length', 'words' and 'else' need the type ints, and a 'length'")
+    length = fields["length"].integer()
+    if not 0 < length <= MAX_RANK:
+        raise fields["length"].error(f"expected a length from 1 to {MAX_RANK}, not {length}")
+    if bare.optional != ("else" in fields) or {"else", "words"} <= fields.keys():
+        raise entry.error("with a 'length', the type 'ints?' needs 'else', and 'ints' may have 'words'")
+    alike = {name: attr for name, attr in earlier.items() if attr.length == length and not attr.optional}
+    otherwise = alike[fields["else"].word("earlier attribute of this length", alike)] if bare.optional else None
+    words = _words(fields["words"]) if "words" in fields else ()
+    return replace(bare, words=words, length=length, otherwise=otherwise)
 
 
 def attr_value(attr: Attr, value: Value, dtypes: Mapping[str, DType]) -> Any:
     if value.data is None and attr.optional:
         return None
-    match attr.type:
+    items = value.sequence() if isinstance(value.data, list) else [value]
+    match "word" if attr.words and isinstance(value.data, str) else attr.type:
         case "bool":
             return value.boolean()
         case "int":
@@ -42,8 +76,9 @@ def attr_value(attr: Attr, value: Value, dtypes: Mapping[str, DType]) -> Any:
         case "scalar":
             return number(value)
         case "ints" | "axes":
-            items = value.sequence() if isinstance(value.data, list) else [value]
             return [_int64(item) for item in items]
+        case "floats":
+            return [float(number(item)) for item in items]
         case "pairs":
             return [_pair(item) for item in value.sequence()]
         case "dtype":

@@ -1,12 +1,12 @@
 """One entry of the `ops` section. Its expressions are parsed here, and typed when it is lowered."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 from ..diagnostics import Report, each, unknown
 from ..limits import MAX_RANK
-from .load_attrs import load_attr
+from .load_attrs import load_attrs
 from .load_tests import load_example, load_sample, load_unstable
 from .load_types import Types
 from .model import DEVICE, LEADING, Attr, Catalogue, Op, Signature, TensorArg
@@ -15,7 +15,7 @@ from .source import Code, Value
 _BODIES = ("kernel", "move", "compose", "native")
 KEYS = (
     *("doc", "inputs", "outputs", "attrs", "positional", "types", "dims", "require", "shape"),
-    "over",
+    *("over", "channel_axis"),
     *_BODIES,
     *("updates", "grad", "reference", "magnitude", "unstable", "samples", "examples"),
 )
@@ -58,10 +58,12 @@ def load_op(key: Value, entry: Value, catalogue: Catalogue, report: Report) -> O
     op, dtypes = signature, catalogue.dtypes
     shapes = part("shape", lambda value: _shapes(value, op), vital)
     over = part("over", lambda value: _over(value, op), vital)
-    updates = part("updates", lambda value: _updates(value, op)) or {}
-    gradients = part("grad", lambda value: _gradients(value, op, catalogue))
+    updates, silent = part("updates", lambda value: _updates(value, op, body_kind)) or ({}, {})
+    gradients = part("grad", lambda value: _gradients(value, op, catalogue, silent.values()))
     if updates and gradients:
-        report.add([fields["grad"].error("an op that updates its inputs has no gradient")])
+        cause = "an op that updates its inputs has no gradient, unless it is a composition that does not return them"
+        report.add([fields["grad"].error(cause)])
+    channel_axis = part("channel_axis", _channel_axis) or 0
     positional = part("positional", lambda value: _positional(value, op))
     samples = listed("samples", lambda value: load_sample(value, op, dtypes))
     examples = listed("examples", lambda value: load_example(value, op, dtypes))
@@ -79,6 +81,8 @@ def load_op(key: Value, entry: Value, catalogue: Catalogue, report: Report) -> O
         body_kind=body_kind,
         body=body,
         updates=updates,
+        silent_updates=silent,
+        channel_axis=channel_axis,
         gradients=gradients or {},
         declares_gradient=fields.get("grad", absent).data is not None,
         reference=reference,
@@ -101,6 +105,8 @@ def _check_keys(
     for name, owner in (("over", "kernel"), ("magnitude", "native")):
         if name in fields and kind != owner:
             raise fields[name].error(f"only a '{owner}' body can have the key '{name}'")
+    if "channel_axis" in fields and (kind in ("move", "native") or not op.inputs or op.inputs[0].is_list or op.inputs[-1].is_list):
+        raise fields["channel_axis"].error("only a kernel or a composition of single tensors can have the key 'channel_axis'")
     if kind in ("move", "native") and any(arg.is_optional for arg in op.inputs):
         raise fields["inputs"].error(f"a '{kind}' body cannot have an optional input")
     if op.inputs and not op.required_inputs:
@@ -125,7 +131,7 @@ def _signature(key: Value, fields: Mapping[str, Value], catalogue: Catalogue) ->
     _check_names([name for section in sections.values() for name, _ in section])
     if not sections["outputs"]:
         raise fields["outputs"].error("an op has one output at least")
-    attrs = each(lambda a: load_attr(a[0].data, a[1], catalogue.dtypes), sections["attrs"])
+    attrs = load_attrs(sections["attrs"], catalogue.dtypes)
     types = Types(fields.get("types", absent), attrs, catalogue)
     count = len(sections["inputs"])
     tensors = each(
@@ -197,9 +203,35 @@ def _over(entry: Value, op: Signature) -> Attr | int | str:
     return attrs[entry.data]
 
 
-def _updates(entry: Value, op: Signature) -> dict[TensorArg, TensorArg]:
-    given = entry.fields([arg.name for arg in op.outputs])
-    inputs = {arg.name: arg for arg in op.inputs}
+def _channel_axis(entry: Value) -> int:
+    if not 0 < abs(entry.integer()) < MAX_RANK:
+        raise entry.error(f"the channels cannot lie along axis {entry.data}")
+    return entry.integer()
+
+
+def _updates(
+    entry: Value, op: Signature, kind: str
+) -> tuple[dict[TensorArg, TensorArg], dict[str, TensorArg]]:
+    """Those of the outputs, and those of a composition's other names."""
+    outputs, inputs = [arg.name for arg in op.outputs], {arg.name: arg for arg in op.inputs}
+    others = [name.name() for name, _ in entry.items() if kind == "compose"]
+    given = entry.fields([*outputs, *(name for name in others if name not in op.parameters)])
+    updates = _output_updates(given, op, inputs)
+    silent: dict[str, TensorArg] = {}
+    for name, named in ((name, named) for name, named in given.items() if name not in outputs):
+        target = inputs[named.word("input", inputs)]
+        if target in (*updates.values(), *silent.values()):
+            raise named.error(f"two values overwrite {target.name}")
+        # Promotion would put a copy in its place.
+        if target.is_list or any(arg.type is target.type for arg in op.inputs if arg is not target):
+            raise named.error(f"{target.name} is updated, so it must be one tensor, with a type variable of its own")
+        silent[name] = target
+    return updates, silent
+
+
+def _output_updates(
+    given: Mapping[str, Value], op: Signature, inputs: Mapping[str, TensorArg]
+) -> dict[TensorArg, TensorArg]:
     updates: dict[TensorArg, TensorArg] = {}
     for output in (arg for arg in op.outputs if arg.name in given):
         named = given[output.name]
@@ -214,20 +246,24 @@ def _updates(entry: Value, op: Signature) -> dict[TensorArg, TensorArg]:
     return updates
 
 
-def _gradients(entry: Value, op: Signature, catalogue: Catalogue) -> dict[TensorArg, Code | None]:
+def _gradients(
+    entry: Value, op: Signature, catalogue: Catalogue, updated: Collection[TensorArg]
+) -> dict[TensorArg, Code | None]:
     floats = [a for a in op.inputs if any(d.is_float for d in catalogue.dtypes_of(a.type))]
     if not isinstance(entry.data, dict):
         if entry.data is None or entry.word("gradient", ("auto", "none")) == "none":
             return {}
         if not floats:
             raise entry.error("no input can be a float, so there is no gradient")
-        return dict.fromkeys(floats)
+        return dict.fromkeys(arg for arg in floats if arg not in updated)
     given = entry.fields([arg.name for arg in op.inputs])
     gradients = {}
     for arg in (arg for arg in op.inputs if arg.name in given):
         rule = given[arg.name]
         if rule.data == "none":
             continue
+        if arg in updated:
+            raise rule.error(f"{arg.name} is updated, so it has no gradient")
         if arg not in floats:
             raise rule.error(f"{arg.name} is never a float, so it has no gradient")
         gradients[arg] = None if rule.data == "auto" else Code.parse(rule)

@@ -104,12 +104,14 @@ class TensorArg:
 @dataclass(frozen=True, eq=False)
 class Attr:
     name: str
-    type: str  # bool, int, float, scalar, ints, axes, pairs, dtype, word or device.
+    type: str  # bool, int, float, scalar, ints, floats, axes, pairs, dtype, word or device.
     optional: bool = False
-    words: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()  # Those of a word, or those that may stand in place of ints.
     has_default: bool = False
     default: Any = None
     keyword: bool = False
+    length: int | None = None  # Of ints, for which one integer then stands too.
+    otherwise: "Attr | None" = None  # What None stands for.
 
 
 # The last attribute of an op that can be called without a tensor.
@@ -186,6 +188,9 @@ class Op(Signature):
     body_kind: str  # kernel, move, compose or native.
     body: Code
     updates: Mapping[TensorArg, TensorArg]  # From an output to the input that it overwrites.
+    # From a name in a composition that is no output, to the input that its value overwrites.
+    silent_updates: Mapping[str, TensorArg]
+    channel_axis: int  # Or 0.
     gradients: Mapping[TensorArg, Code | None]  # None stands for auto.
     declares_gradient: bool  # It has the key `grad`, if only to say `none`.
     reference: Code | None
@@ -199,6 +204,11 @@ class Op(Signature):
     def call_order(self) -> list[str]:
         """The parameters as another op's body passes them: the positional ones first."""
         return list(dict.fromkeys([*self.positional, *self.parameters]))
+
+    @property
+    def has_sized_attrs(self) -> bool:
+        """Whether its expressions see other values than a call gives."""
+        return any(attr.length for attr in self.attrs)
 
     @property
     def codes(self) -> list[Code]:

@@ -21,7 +21,7 @@ def spliceable(op: Op, catalogue: Catalogue) -> Program | None:
     is_derived = op.declares_gradient and not any(op.gradients.values())
     if op.body_kind != "kernel" or len(op.outputs) > 1 or not op.inputs or not is_derived:
         return None
-    if op.dims or has_subscripts(op):
+    if op.dims or op.has_sized_attrs or has_subscripts(op):
         return None
     if not all(is_over(op, ast.unparse(axis)) for axis in new_axes(op).values()):
         return None

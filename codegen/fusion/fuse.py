@@ -22,7 +22,8 @@ class Fusion:
 
 def fuse(op: Op, catalogue: Catalogue) -> Fusion | None:
     """None if no two calls can be one kernel."""
-    if op.dims:  # A fused part would not know the inputs that its sizes come from.
+    # A fused part would not know the inputs that its sizes come from, nor what the op updates.
+    if op.dims or op.has_sized_attrs or op.silent_updates:
         return None
     try:
         fusion = _Writer(Reading(op, catalogue)).fusion()
@@ -156,7 +157,6 @@ class _Writer:
         for key, leaf in part.leaves.items():
             arguments[key] = self._value(leaf)
             if within := leaf.guard[len(roots[0].guard) :]:
-                arguments[key] = call(
-                    "only__if", self._expression(all_hold(within)), arguments[key]
-                )
+                test = self._expression(all_hold(within))
+                arguments[key] = ast.IfExp(test, arguments[key], ast.Constant(None))
         return call(self.aliases.of(part.op), **arguments)

@@ -20,7 +20,7 @@ def last_calls(body: Composition, op: Op, catalogue: Catalogue) -> dict[ast.AST,
         for k, (_, value) in enumerate(statements)
         if any(_works(body, n) for n in ast.walk(value))
     ]
-    if op.shapes or not working or any(arg.is_list for arg in op.outputs):
+    if op.shapes or op.silent_updates or not working or any(arg.is_list for arg in op.outputs):
         return {}
 
     def sources(node: ast.expr, before: int) -> Iterator[tuple[ast.AST, int]]:

@@ -184,6 +184,8 @@ class Reading:
     ) -> bool:
         if not is_inlined(op, self.catalogue) or op.require or op.dims or len(op.outputs) > 1:
             return False
+        if op.has_sized_attrs:
+            return False
         has_loop = any(isinstance(node, ast.comprehension) for node in op.body.nodes())
         has_all = all(arg.name in tensors and not arg.is_optional for arg in op.inputs)
         is_once = not guard or len(op.body.statements) == 1

@@ -12,6 +12,7 @@ _PARAMETER_TYPES = {
     "float": "double",
     "scalar": "::opforge::Scalar",
     "pairs": "::opforge::Pairs",
+    "floats": "::opforge::Floats",
     "dtype": "::opforge::DType",
     "word": "std::string_view",
     "device": "::opforge::Device",
@@ -74,11 +75,12 @@ def _tensor(arg: TensorArg, *, has_default: bool = False) -> Parameter:
 
 def _attr(attr: Attr, *, has_default: bool) -> Parameter:
     if attr.type in ("ints", "axes"):
-        kind = f"const ::opforge::{'OptionalInts' if attr.optional else 'IntsArgument'}&"
+        plain = "IntsOrWord" if attr.words else "IntsArgument"
+        kind = f"const ::opforge::{'OptionalInts' if attr.optional else plain}&"
     else:
         kind = _PARAMETER_TYPES[attr.type]
         kind = f"std::optional<{kind}>" if attr.optional else kind
-        kind = f"const {kind}&" if attr.type == "pairs" else kind
+        kind = f"const {kind}&" if attr.type in ("pairs", "floats") else kind
     local = f"arg_{attr.name}"
     default = attr_literal(attr, attr.default) if has_default else None
     return Parameter(

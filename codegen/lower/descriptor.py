@@ -18,7 +18,7 @@ from .python import parameters
 _FIELDS = (
     *("parameters", "positional", "inlined", "returns_views", "data_dependent"),
     *("gradient_undeclared", "only_reshapes", "is_predicate", "is_element_wise", "checks_indices"),
-    *("saving", "from_saved", "plain"),
+    *("channel_axis", "saving", "from_saved", "plain"),
 )
 
 
@@ -115,7 +115,8 @@ def describe(
         return cxx.braces([cxx.string(attr.name), f"AttrType::{kind}", optional, words, default])
 
     def tensor_spec(arg: TensorArg) -> TensorSpec:
-        updated = op.updates.get(arg) if isinstance(op, Op) else None
+        silent = {own: own for own in op.silent_updates.values()} if isinstance(op, Op) else {}
+        updated = (op.updates if isinstance(op, Op) else {}).get(arg) or silent.get(arg)
         source, target = (op.inputs.index(a) if a else -1 for a in (arg.gradient_of, updated))
         flags = arg in adjoints, arg.is_optional, arg in in_place
         own = op.types.index(arg.type)

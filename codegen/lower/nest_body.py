@@ -1,16 +1,21 @@
 """The host code of a kernel with subscripts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from .. import cxx
 from ..catalogue.model import Catalogue, TensorArg
 from ..kernel.graph import Node
+from ..nests.algebra import Algebra
 from ..nests.lanes import Lanes
-from ..nests.model import Array, Factor, Nest, Product, Statement, Storage
+from ..nests.layouts import with_channels_last
+from ..nests.model import Array, Nest, Product, Storage
 from ..nests.program import NestProgram
-from ..nests.schedule import Launch, schedule
+from ..nests.schedule import Launch, NestSchedule, schedule
 from ..nests.show import Shown, schedule_text
-from ..rules.types import type_variable_cxx
+from ..nests.sums import linear_terms
+from ..nests.tiles import Tiles
+from ..rules.types import type_expression_cxx, type_variable_cxx
 from .elements import bound_kernel, host_values, width_choice
 from .nest_sizes import is_uneven, width, work
 from .nest_tables import NestTable, nest_table
@@ -36,59 +41,105 @@ def rank_checks(program: NestProgram) -> list[str]:
 class _Host:
     """Collects the values that some lines need. The statements that compute them come first."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "host") -> None:
+        self._name = name
         self._nodes: dict[Node, int] = {}
 
     def __call__(self, node: Node, kind: str = "int64_t") -> str:
         if node.op == "literal":
             return cxx.number(bool(node.value) if kind == "bool" else node.value)
-        return f"host[{self._nodes.setdefault(node, len(self._nodes))}].as<{kind}>()"
+        return f"{self._name}[{self._nodes.setdefault(node, len(self._nodes))}].as<{kind}>()"
+
+    def table(self) -> list[str]:
+        before, values = host_values(list(self._nodes), self._name[0])
+        return [*before, f"const Scalar {self._name}[] = {cxx.braces(values)};"] if values else []
 
     def block(self, lines: list[str]) -> list[str]:
-        before, values = host_values(list(self._nodes), "h")
-        table = [f"const Scalar host[] = {cxx.braces(values)};"] if values else []
-        return ["{", *before, *table, *lines, "}"]
+        return ["{", *self.table(), *lines, "}"]
 
 
+@dataclass(frozen=True)
 class NestBody:
-    def __init__(self, role: str, program: NestProgram, catalogue: Catalogue) -> None:
-        """`role` starts the names of its tables."""
-        self.role = role
-        self.program = program
-        self.catalogue = catalogue
-        self.regions = schedule(program)
-        self.tables: list[NestTable] = []
-        self._steps = [
-            s for r in self.regions for s in (r.statements if isinstance(r, Launch) else [r])
-        ]
-        self._names: dict[Array, str] = {}
-        self._started: set[Array] = set()
-        self._lines: list[str] = []
-        self._write()
-        self.statements = program.scope.declarations() + self._lines
+    program: NestProgram
+    schedule: NestSchedule
+    tables: list[NestTable]
+    statements: list[str]
 
     def body_text(self) -> list[str]:
         return Shown(self.program.algebra).statements(self.program.statements)
 
     def schedule_text(self) -> list[str]:
-        return list(schedule_text(self.program.algebra, self.regions))
+        return list(schedule_text(self.schedule))
+
+
+def nest_body(role: str, program: NestProgram, catalogue: Catalogue) -> NestBody:
+    """`role` starts the names of its tables."""
+    plain = _Writer(role, program, catalogue)
+    tables, lines = plain.tables, plain.lines
+    if tables and program.order < 2 and (found := with_channels_last(program)):
+        other = _Writer(f"{role}_last", found[0], catalogue, found[1])
+        tables = tables + other.tables
+        lines = ["if (subscripts::has_channels_last(call)) {", *other.lines, "return;", "}", *lines]
+    return NestBody(program, plain.schedule, tables, program.scope.declarations() + lines)
+
+
+class _Writer:
+    def __init__(self, role: str, program: NestProgram, catalogue: Catalogue, transposes: Container[Array] = ()) -> None:
+        self.role = role
+        self.catalogue = catalogue
+        self.schedule = schedule(program)
+        self.program = self.schedule.program
+        self.tables: list[NestTable] = []
+        self.lines: list[str] = []
+        self._transposes = {arg for arg, array in program.arrays.items() if array in transposes}
+        self._steps = [
+            s for r in self.schedule.regions for s in (r.statements if isinstance(r, Launch) else [r])
+        ]
+        self._names: dict[Array, str] = {}
+        self._started: set[Array] = set()
+        self._write()
 
     def _write(self) -> None:
-        program, signature = self.program, self.program.signature
+        program, signature, tiles = self.program, self.program.signature, self.schedule.tiles
         sized = signature.inputs + (() if program.is_backward else signature.outputs)
         batched = (arg for arg in sized if arg in program.arrays and program.arrays[arg].is_batched)
-        self._lines.append(
+        self.lines.append(
             f"const Shape batch = subscripts::batch_of(call, {_uses(program, batched)});"
         )
         self._refuse()
-        self._lines += width_choice(program, self.catalogue)
+        self.lines += width_choice(program, self.catalogue)
         self._declare()
-        for region in self.regions:
-            self._lines += (
+        if tiles:
+            self._open_tiles(tiles)
+        for region in self.schedule.regions:
+            self.lines += (
                 self._launch(region) if isinstance(region, Launch) else self._product(region)
             )
+        self.lines += ["});", "}"] if tiles else []
         for index, arg in enumerate(signature.outputs):
-            self._lines += self._delivery(arg, f"call.output({index})")
+            self.lines += self._delivery(arg, self._viewed(arg, f"call.output({index})"))
+
+    def _viewed(self, arg: TensorArg, tensor: str) -> str:
+        axis = self.program.op.channel_axis
+        return f"subscripts::with_last({tensor}, {axis})" if arg in self._transposes else tensor
+
+    def _open_tiles(self, tiles: Tiles) -> None:
+        """Within a tile, the batch and the tensors' names stand for their parts."""
+        host, inner = _Host(), _Host("ends")
+        zeroed = (self._names[tiles.parts[array][0]] for array in tiles.parts if array in tiles.zeroed)
+        self.lines += (f"if ({name}.defined()) kernels::fill({name}, 0);" for name in zeroed)
+        sizes, scratch = cxx.braces(map(host, tiles.sizes)), host(tiles.scratch, "double")
+        tiling = f"{{batch, {sizes}, {tiles.independent}, {scratch}, call.device}}"
+        spans, views = dict(tiles.parts.values()), []
+        for array, name in list(self._names.items()):
+            view = f"tile.of({name}, {self._named(array)})" if array.is_batched else name
+            for axis, span in spans.get(array, {}).items():
+                place = f"{axis - len(array.sizes)}, {inner(span.first)}, {inner(span.count)}"
+                view = f"subscripts::part_of({view}, {place})"
+            self._names[array] = f"part_of_{name}"
+            views.append(f"const Tensor part_of_{name} = {view};")
+        opening = f"subscripts::in_tiles({tiling}, [&](const subscripts::Tile& tile) {{"
+        self.lines += ["{", *host.table(), opening, "[[maybe_unused]] const Shape& batch = tile.batch;", *inner.table(), *views]
 
     def _refuse(self) -> None:
         host, lines = _Host(), []
@@ -97,25 +148,25 @@ class NestBody:
             lines.append(
                 f"if ({host(refusal.condition, 'bool')}) fail<ValueError>({', '.join(parts)});"
             )
-        self._lines += host.block(lines) if lines else []
+        self.lines += host.block(lines) if lines else []
 
     def _declare(self) -> None:
         program, signature = self.program, self.program.signature
         used = dict.fromkeys(a for step in self._steps for a in (*step.sources, step.target))
         for arg, array in program.arrays.items():
+            if array not in used:
+                continue
             name = self._names[array] = f"tensor_{arg.name}"
-            if arg in signature.inputs and array in used:
+            if arg in signature.inputs:
                 dtype = type_variable_cxx((array.arg or arg).type, program.op)
                 made = f"subscripts::input(call, {signature.inputs.index(arg)}, {dtype})"
-                self._lines.append(f"const Tensor {name} = {made};")
-            elif array in used:
-                adds = any(
-                    isinstance(s, Statement) and s.adds and s.target is array for s in self._steps
-                )
+                self.lines.append(f"const Tensor {name} = {self._viewed(arg, made)};")
+            else:
+                adds = any(step.adds and step.target is array for step in self._steps)
                 is_added_to = cxx.boolean(adds and arg not in program.op.updates)
-                output = f"call.output({signature.outputs.index(arg)})"
+                output = self._viewed(arg, f"call.output({signature.outputs.index(arg)})")
                 made = f"subscripts::working({output}, {is_added_to}, batch, {self._named(array)})"
-                self._lines.append(f"const Tensor {name} = {made};")
+                self.lines.append(f"const Tensor {name} = {made};")
 
     def _delivery(self, arg: TensorArg, output: str) -> list[str]:
         program, array = self.program, self.program.arrays.get(arg)
@@ -131,7 +182,7 @@ class NestBody:
         """Scratch is declared at its first use."""
         if array not in self._names:
             self._names[array] = f"scratch{len(self._names)}"
-            self._lines.append(f"Tensor {self._names[array]};")
+            self.lines.append(f"Tensor {self._names[array]};")
         return self._names[array]
 
     # ---- Regions.
@@ -175,11 +226,14 @@ class NestBody:
         sizes = list(array.sizes)
         if storage.ring:
             sizes[storage.ring[0]] = algebra.graph.literal(storage.ring[1])
+        yield self._scratch(array, sizes, storage.order, f"kernel.types()[{index}]", host)
+
+    def _scratch(self, array: Array, sizes: Sequence[Node], order: Iterable[int], kind: str, host: _Host) -> str:
+        algebra = self.program.algebra
         users = (step for step in self._steps if array in (step.target, *step.sources))
         is_needed = host(algebra.any_of(algebra.uniform_part(step.guard) for step in users), "bool")
-        shape, order = cxx.braces(map(host, sizes)), cxx.braces(map(str, storage.order))
-        made = f"subscripts::scratch({shape}, {order}, kernel.types()[{index}], call.device)"
-        yield f"if ({is_needed}) {self._tensor(array)} = {made};"
+        shape, axes = cxx.braces(map(host, sizes)), cxx.braces(map(str, order))
+        return f"if ({is_needed}) {self._tensor(array)} = subscripts::scratch({shape}, {axes}, {kind}, call.device);"
 
     def _described(self, launch: Launch, array: Array, host: _Host) -> str:
         storage = launch.layout.storage.get(array)
@@ -221,12 +275,37 @@ class NestBody:
         return cxx.braces([host(runs, "bool"), extents, *sizes, *map(cxx.boolean, flags)])
 
     def _product(self, product: Product) -> list[str]:
-        def factor(own: Factor) -> str:
-            axes = (cxx.braces(map(str, group)) for group in (own.batch, own.rows, own.columns))
-            return cxx.braces([self._tensor(own.array), str(self._named(own.array)), *axes])
+        algebra, host, target = self.program.algebra, _Host(), product.target
+        kind = f"compute_type({type_expression_cxx(product.type, self.program.op)})"
+        lines = [] if target in self._names else [self._scratch(target, target.sizes, range(len(target.sizes)), f"{kind}.repr()", host)]
+        self._started.add(target)
 
-        host = _Host()
-        made = f"subscripts::multiply({factor(product.left)}, {factor(product.right)}, batch)"
-        return host.block(
-            [f"if ({host(product.guard, 'bool')}) {self._tensor(product.target)} = {made};"]
-        )
+        def access(array: Array, places: Sequence[Node], is_there: Node) -> str:
+            is_batched, tensor = self._named(array) >= 0, f"&{self._tensor(array)}"
+            if is_there is not algebra.true:
+                tensor = f"{host(is_there, 'bool')} ? {tensor} : &kNoTensor"
+            subscripts = (_linear(algebra, place, product.loops, host) for place in places[is_batched:])
+            return cxx.braces([tensor, cxx.boolean(is_batched), cxx.braces(subscripts)])
+
+        left, *right = product.factors
+        addend, has_addend = product.addend, product.has_addend or algebra.true
+        sizes = [variable.args[1] for variable in product.loops]
+        fields = [
+            kind,
+            cxx.braces(map(host, sizes)),
+            str(sizes.index(algebra.batch) if algebra.batch in sizes else -1),
+            access(target, product.subscripts, algebra.true),
+            access(left.value, left.args, algebra.uniform_part(product.mask)),
+            *([access(read.value, read.args, algebra.true) for read in right] or ["{}"]),
+            access(addend.value, addend.args, has_addend) if addend else "{}",
+            cxx.boolean(product.adds),
+        ]
+        call = ["subscripts::multiply({", *(f"{field}," for field in fields), "}, batch);"]
+        return host.block([*lines, f"if ({host(product.guard, 'bool')}) {{", *call, "}"])
+
+
+def _linear(algebra: Algebra, subscript: Node, variables: Sequence[Node], host: _Host) -> str:
+    terms = linear_terms(algebra, subscript)
+    assert terms is not None
+    pairs = (f"{{{variables.index(v)}, {host(factor)}}}" for v, factor in terms.items() if v)
+    return cxx.braces([host(terms.get(None, algebra.zero)), cxx.braces(pairs)])

@@ -29,6 +29,7 @@ from ..rules.moves import (
     only_measured,
     only_reshapes,
     returns_views,
+    scattered_in_place,
 )
 from ..rules.op_calls import descriptor
 from ..rules.scope import Scope
@@ -41,7 +42,7 @@ from .descriptor import Descriptor, describe, inner_name
 from .elements import axes_cxx, element_statements, is_fused, output_checks, squeezed_inputs
 from .expansion import Expansion
 from .kernel_body import KernelBody
-from .nest_body import NestBody, rank_checks
+from .nest_body import NestBody, nest_body, rank_checks
 from .programs import Programs, programs_of
 from .tables import Table
 
@@ -68,10 +69,18 @@ class LoweredOp:
     )  # By the descriptor's role.
     fused: list["LoweredOp"] = field(default_factory=list)  # The ops that a composition calls.
     has_next_derivative: bool = False  # Its expansion needs the function of that name.
+    # A second derivative that is compiled ahead. Few programs call one, and it is large, so it has
+    # loops for the baseline instruction set only, and its CUDA kernels wait for their first use.
+    is_cold: bool = False
 
     @property
     def parts(self) -> list["LoweredOp"]:
         return [*self.fused, self]
+
+    @property
+    def hot_parts(self) -> list["LoweredOp"]:
+        """Those with kernels for every backend."""
+        return [part for part in self.parts if part.tables and not part.is_cold]
 
     @property
     def all_tables(self) -> list[Table]:
@@ -80,6 +89,12 @@ class LoweredOp:
     @property
     def name(self) -> str:
         return self.op.name
+
+    @property
+    def headers(self) -> list[str]:
+        """Those that only some ops' host code includes."""
+        native = ["native/native.h"] * (self.op.body_kind == "native")
+        return native + ["dispatch/subscripts.h"] * has_subscripts(self.op)
 
 
 def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
@@ -96,6 +111,8 @@ def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
         _lower_backward(lowered, backward, written, programs, catalogue)
         note = " It may return views of those." if any(op.gradients.values()) else ""
         lowered.apis.append(api_of(backward, backward.doc + note))
+    for described in (lowered.descriptors + lowered.variants) if op.channel_axis else ():
+        described.fields["channel_axis"] = str(op.channel_axis)
     return lowered
 
 
@@ -199,7 +216,7 @@ def _kernel_body(lowered: LoweredOp, program: Program, catalogue: Catalogue) -> 
 
 def _statements(lowered: LoweredOp, role: str, program: Program, catalogue: Catalogue) -> list[str]:
     body = (
-        NestBody(role, program, catalogue)
+        nest_body(role, program, catalogue)
         if isinstance(program, NestProgram)
         else KernelBody(role, program, catalogue)
     )
@@ -215,9 +232,8 @@ def _forward_move(lowered: LoweredOp, _scope: Scope, _catalogue: Catalogue) -> _
     rule = (
         [] if op.shapes else [f"plan::infer_shapes(call, {_descriptor(op)}, build_plan, shapes);"]
     )
-    return _Body(
-        "kMove", set(op.inputs) - only_measured(op), ["plan::run(call, build_plan);"], rule
-    )
+    reads, run = set(op.inputs) - only_measured(op), ["plan::run(call, build_plan);"]
+    return _Body("kMove", reads, run, rule, in_place=scattered_in_place(op))
 
 
 def _forward_composed(lowered: LoweredOp, _scope: Scope, catalogue: Catalogue) -> _Body:

@@ -13,6 +13,7 @@ _ATTR_TYPES = {
     "scalar": "float",
     "ints": "SupportsIndex | Sequence[SupportsIndex]",
     "axes": "SupportsIndex | Sequence[SupportsIndex]",
+    "floats": "float | Sequence[float]",
     "pairs": "Sequence[Sequence[SupportsIndex]]",
     "dtype": "DType",
     "device": "Device | str",
@@ -66,8 +67,8 @@ def _result(op: Signature, list_type: str) -> str:
 
 
 def _attr_type(attr: Attr) -> str:
-    kind = f"Literal{list(attr.words)}" if attr.words else _ATTR_TYPES[attr.type]
-    return f"{kind} | None" if attr.optional else kind
+    kinds = [_ATTR_TYPES.get(attr.type), attr.words and f"Literal{list(attr.words)}"]
+    return " | ".join([*filter(None, kinds), *["None"] * attr.optional])
 
 
 def _literal(value: object) -> str:

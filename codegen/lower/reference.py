@@ -53,12 +53,8 @@ def entry(lowered: LoweredOp) -> Entry:
         ("Shape", "<br>".join(dict.fromkeys(_code(code.text) for code in op.shapes.values())))
     )
     facts.append((op.body_kind.capitalize(), _code(op.body.text)))
-    facts.append(
-        (
-            "Updates",
-            ", ".join(f"{new.name} overwrites {old.name}" for new, old in op.updates.items()),
-        )
-    )
+    updates = {new.name: old for new, old in op.updates.items()} | dict(op.silent_updates)
+    facts.append(("Updates", ", ".join(f"{new} overwrites {old.name}" for new, old in updates.items())))
     gradients = (
         f"{arg.name}: {_code(code.text) if code else 'derived'}"
         for arg, code in op.gradients.items()
@@ -84,7 +80,8 @@ def _tensor(arg: TensorArg) -> str:
 
 
 def _attr(attr: Attr) -> str:
-    kind = " / ".join(attr.words) or attr.type + "?" * attr.optional
+    own = f"{attr.length} ints" if attr.length else attr.type
+    kind = " / ".join([*[own + "?" * attr.optional] * (attr.type != "word"), *attr.words])
     return _code(f"{attr.name}: {kind}")
 
 

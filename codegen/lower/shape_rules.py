@@ -26,8 +26,12 @@ class ShapeRule:
 def shape_rule(op: Op, catalogue: Catalogue) -> ShapeRule:
     """It gives what a call in a composition would: one output, or a list of several."""
     lines = [f"v_{arg.name} = f['operand'](v_{arg.name})" for arg in op.inputs]
-    lists = (attr.name for attr in op.attrs if attr.type in ("ints", "axes"))
-    lines += [f"v_{name} = f['integers'](v_{name})" for name in lists]
+    for attr in (attr for attr in op.attrs if attr.type in ("ints", "axes", "floats")):
+        value = f"f['listed'](v_{attr.name})"
+        if attr.length:
+            otherwise = f", v_{attr.otherwise.name}" if attr.otherwise else ""
+            value = f"f['sized'](v_{attr.name}, {attr.length}{otherwise})"
+        lines.append(f"v_{attr.name} = {value}")
     for name in op.dim_names:
         sizes = (
             f"v_{a.name}.shape[{k}] if v_{a.name} is not None else " for a, k in op.dim_axes[name]

@@ -23,7 +23,7 @@ def shards(ops: Sequence[LoweredOp]) -> dict[str, list[LoweredOp]]:
 
 
 def cpu_shards(ops: Sequence[LoweredOp]) -> dict[str, list[LoweredOp]]:
-    return shards([op for op in ops if op.all_tables])
+    return shards([op for op in ops if op.hot_parts])
 
 
 def cuda_shards(ops: Sequence[LoweredOp]) -> dict[str, list[LoweredOp]]:

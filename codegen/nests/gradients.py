@@ -18,6 +18,7 @@ from .inlining import without_dead
 from .model import Array, Fold, Folding, Statement, is_box, reads_in
 from .narrowing import exists
 from .program import NestProgram
+from .sums import with_scatters
 
 
 def derived(program: NestProgram, backward: Signature, *, again: bool = False) -> NestProgram:
@@ -41,6 +42,7 @@ def derived(program: NestProgram, backward: Signature, *, again: bool = False) -
             wanted[arrays[source]] = arrays[output] = replace(
                 arrays[source], name=output.name, arg=output
             )
+    program = replace(program, statements=tuple(with_scatters(program.algebra, program.statements, program.outputs)))
     sweep = _Sweep(program, gradients, wanted, again=again)
     statements = [*(s for s in program.statements if not s.is_check), *sweep.statements()]
     return replace(

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ..catalogue.model import TensorArg
+from ..catalogue.model import TensorArg, TypeExpression
 from ..kernel.graph import Node, in_order
 
 
@@ -132,32 +132,41 @@ class Statement:
         )
 
 
-@dataclass(frozen=True)
-class Factor:
-    """One side of a Product. Each tuple names the array's axes that make one axis of a matrix."""
-
-    array: Array
-    batch: tuple[int, ...]
-    rows: tuple[int, ...]
-    columns: tuple[int, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class Product:
-    """A batch of matrix products, which a library computes."""
+    """
+    A sum of products that the runtime computes: at each point of the loops, the product of the
+    factors is added to the target. The factors are reads, and all subscripts are linear.
+    """
 
-    result: Factor
-    left: Factor
-    right: Factor
-    guard: Node
-
-    @property
-    def target(self) -> Array:
-        return self.result.array
+    target: Array
+    subscripts: tuple[Node, ...]
+    factors: tuple[Node, ...]  # One or two.
+    loops: tuple[Node, ...]
+    type: TypeExpression  # That of the sums is its compute type.
+    guard: Node  # It runs only if this condition on the host holds.
+    # Elsewhere there are no terms. The host tests its own part, and zeros in a factor see to the rest.
+    mask: Node
+    adds: bool = False  # Otherwise the target starts as zeros.
+    addend: Node | None = None  # A read that each sum starts from,
+    has_addend: Node | None = None  # if this holds on the host.
 
     @property
     def sources(self) -> list[Array]:
-        return [self.left.array, self.right.array]
+        return [read.value for read in self.reads()]
+
+    def reads(self) -> list[Node]:
+        return [*self.factors, *filter(None, [self.addend])]
+
+    def mapped(self, change: Callable[[Node], Node]) -> "Product":
+        return replace(
+            self,
+            subscripts=tuple(map(change, self.subscripts)),
+            factors=tuple(map(change, self.factors)),
+            loops=tuple(map(change, self.loops)),
+            mask=change(self.mask),
+            addend=self.addend and change(self.addend),
+        )
 
 
 Step = Statement | Product

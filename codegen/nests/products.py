@@ -1,93 +1,176 @@
-"""Finds the sums of products that a library can compute. The host chooses by their sizes."""
+"""
+Finds the sums of products that the runtime computes. A statement that is nothing else always goes
+there. One that has more keeps its loops too, and the host chooses by the sizes.
+"""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ..catalogue.model import TypeExpression
 from ..kernel.graph import Node
 from ..limits import MAX_RANK
-from .algebra import Algebra, conjuncts
+from .algebra import Algebra
 from .lanes import Lanes, accesses_in
-from .model import Array, Factor, Fold, Product, Statement, Step, folds_in, is_box, reads_in
-from .storing import lane_variable, parted
-from .transposes import groups_in
+from .model import Array, Product, Statement, Step, folds_in, is_box, reads_in
+from .storing import lane_variable
+from .sums import (
+    Sum,
+    factors_of,
+    groupings,
+    is_linear_read,
+    is_plain_sum,
+    linear_terms,
+    sum_of,
+    unexplained,
+    without_addend,
+)
 
-# A library is worth its copies where each element of a factor is used about so many times, in
-# matrices that take so many multiplications.
+# The copies repay where each element of a factor is used about so many times, in matrices that
+# take so many multiplications.
 _LEAST_REUSE = 4.0
 _LEAST_WORK = 8192.0
 
-Group = tuple[Node, ...]
+# Gives a read of an array that holds a value. The variables are that value's own, in a good order.
+Keep = Callable[[Node, Sequence[Node]], Node]
 
 
 @dataclass(frozen=True)
-class _Match:
-    sides: tuple[list[Node], list[Node]]  # Each one's factors.
-    masks: tuple[Node, Node]
-    batch: Group
-    own: tuple[Group, Group]
-    summed: Group
-    places: dict[Node, Node]  # The values of the variables that splitting has made.
+class Match:
+    """A sum whose factors fall into two sides, each of which lacks some of the variables."""
 
-
-def _factors(term: Node) -> list[Node]:
-    pending = [term]
-    found: list[Node] = []
-    while pending and len(found) + len(pending) <= MAX_RANK:
-        node = pending.pop()
-        if node.op == "multiply" and not node.is_uniform:
-            pending += reversed(node.args)
-        else:
-            found.append(node)
-    return found + pending
+    sum: Sum
+    sides: tuple[Node, Node]  # Each is a linear read, or else is to be stored.
+    type: TypeExpression
 
 
 class Products:
-    def __init__(self, algebra: Algebra, is_float: Callable[[Node], bool]) -> None:
+    def __init__(self, algebra: Algebra, type_of: Callable[[Node], TypeExpression | None]) -> None:
+        """`type_of` gives None unless a value is always a float."""
         self.algebra = algebra
-        self._is_float = is_float
-        self.match = functools.cache(self._match)
+        self._type_of = type_of
+        self.match = functools.cache(self._match_fold)
 
-    def _match(self, node: Node) -> _Match | None:
-        algebra, fold = self.algebra, Fold.of(node)
-        variables = {*fold.variables, *algebra.free(node)}
-        is_plain = fold.how.kind == "sum" and not fold.how.is_ordered and not folds_in(fold.body)
-        if not is_plain or not all(map(is_box, variables)) or len(variables) >= MAX_RANK:
+    # ---- Statements that are nothing but a sum of products.
+
+    def whole(self, statement: Statement, *, is_alone: bool = False) -> list[Product]:
+        """Empty if it is not one. With `is_alone`, its terms may also be single reads."""
+        algebra = self.algebra
+        is_sum = statement.adds or statement.is_injective
+        kind = self._type_of(statement.value) if is_sum and not statement.is_recurrence else None
+        if kind is None:
+            return []
+        if statement.adds and statement.value.op == "add":
+            first, second = (self.whole(replace(statement, value=part), is_alone=is_alone) for part in statement.value.args)
+            return first + [replace(own, adds=True) for own in second] if first and second else []
+        value, addend, has_addend = without_addend(algebra, statement)
+        found = sum_of(algebra, statement, value)
+        if found is None or self._type_of(value) != kind or (addend and not statement.guard.is_uniform):
+            return []
+        # The addend's subscripts follow the target's, so that they change with the variables.
+        count = len(found.subscripts)
+        both = replace(found, subscripts=(*found.subscripts, *(addend.args if addend else ())))
+        for own in (both, *groupings(algebra, both)):
+            product = self._product(statement.target, replace(own, subscripts=own.subscripts[:count]), kind)
+            if product and (is_alone or self._has_reuse(product)):
+                read = addend and algebra.read(addend.value, own.subscripts[count:])
+                return [replace(product, addend=read, has_addend=algebra.all_of([statement.guard, has_addend]))]
+        return []
+
+    def _product(self, target: Array, own: Sum, kind: TypeExpression) -> Product | None:
+        algebra = self.algebra
+        reads = own.term.args if own.term.op == "multiply" else (own.term,)
+        if not all(is_linear_read(algebra, read) for read in reads):
             return None
-        if fold.term.op != "multiply" or not self._is_float(node):
+        accesses = [(target, own.subscripts), *accesses_in(reads)]
+        if unexplained(algebra, own, accesses) or not self._is_linear(own, accesses):
             return None
-        if found := self._sides(fold, {}):
-            return found
-        for group, size in groups_in(algebra, [fold.term]):
-            if (variable := group.args[0]) in algebra.free(node):
-                safe = algebra.replacer({group: algebra.graph.make("floor_divide", variable, size)})
-                whole, rest, value = parted(algebra, variable, size, list(variables))
-                mask, term = (
-                    algebra.substituted(safe(part), {variable: value}) for part in fold.body
-                )
-                ops = {whole: "floor_divide", rest: "remainder"}
-                places = {v: algebra.apply(op, variable, size) for v, op in ops.items()}
-                if found := self._sides(fold._replace(mask=mask, term=term), places):
-                    return found
+        return Product(target, own.subscripts, reads, own.variables, kind, algebra.true, own.mask)
+
+    def _is_linear(self, own: Sum, accesses: Sequence[tuple[Array, Sequence[Node]]]) -> bool:
+        """The runtime knows one variable for `...`, which stands alone in the op's own tensors."""
+        algebra = self.algebra
+        batch = [v for v in own.variables if v.args[1] is algebra.batch]
+        is_plain = all(linear_terms(algebra, place) is not None for place in own.subscripts)
+        return is_plain and len(batch) < 2 and all(places[0] in batch for array, places in accesses if array.arg and array.is_batched)
+
+    def _has_reuse(self, product: Product) -> bool:
+        """Otherwise it is a map, or a sum along rows, and loops do as well."""
+        moving = self.algebra.free_in(product.subscripts)
+        lacked = [moving - self.algebra.free(read) for read in product.factors]
+        return len(lacked) == 2 and any(lacked) and not moving.issuperset(product.loops)
+
+    def of_targets(self, statements: Sequence[Statement], barred: Mapping[Array, object]) -> dict[Statement, list[Product]]:
+        """Those whose targets nothing else writes. Plain sums join if that leaves no loops at all."""
+        allowed = [s for s in statements if s.target not in barred and not s.is_check]
+        found = {s: products for s in allowed if (products := self.whole(s))}
+        if found and len(allowed) == len(statements):
+            rest = {s: self.whole(s, is_alone=True) for s in statements if s not in found}
+            found |= rest if all(rest.values()) else {}
+        mixed = {s.target for s in statements if s not in found}
+        result: dict[Statement, list[Product]] = {}
+        for statement in (s for s in statements if s.target not in mixed):
+            is_later = any(other.target is statement.target for other in result)
+            result[statement] = [replace(p, adds=p.adds or is_later) for p in found[statement]]
+        return result
+
+    # ---- Sums within a statement.
+
+    def _match_fold(self, node: Node) -> Match | None:
+        """Its subscripts are the fold's own variables."""
+        algebra, free = self.algebra, self.algebra.in_order(self.algebra.free(node))
+        kind = self._type_of(node) if is_plain_sum(node) and all(map(is_box, free)) else None
+        statement = Statement(Array("", tuple(v.args[1] for v in free), node), free, node, free, algebra.true)
+        found = sum_of(algebra, statement, node) if kind else None
+        if kind is None or found is None or len(found.variables) >= MAX_RANK or folds_in([found.term, found.mask]):
+            return None
+        for own in (*groupings(algebra, found), found):
+            if sides := self._sides(statement.target, own):
+                return Match(own, sides, kind)
         return None
 
-    def _sides(self, fold: Fold, places: dict[Node, Node]) -> _Match | None:
-        algebra, factors = self.algebra, _factors(fold.term)
-        summed = set(fold.variables)
-        seed = max(map(algebra.free, factors), key=lambda free: (len(free & summed), len(free)))
-        is_left = {factor: algebra.free(factor) <= seed | summed for factor in factors}
-        left, right = ([f for f in factors if is_left[f] == side] for side in (True, False))
-        spans = [algebra.free_in(side) | summed for side in (left, right)]
-        if not right or spans[0] <= spans[1]:
-            return None
-        parts = conjuncts(fold.mask)
-        masks = [[part for part in parts if algebra.free(part) <= span] for span in spans]
-        if {*masks[0], *masks[1]} != set(parts):
-            return None
-        own = (algebra.in_order(spans[0] - spans[1]), algebra.in_order(spans[1] - spans[0]))
-        batch = algebra.in_order((spans[0] & spans[1]) - summed)
-        both = (algebra.all_of(masks[0]), algebra.all_of(masks[1]))
-        return _Match((left, right), both, batch, own, fold.variables, places)
+    def _sides(self, target: Array, own: Sum) -> tuple[Node, Node] | None:
+        algebra = self.algebra
+        summed = set(own.variables) - algebra.free_in(own.subscripts)
+        for parts in self._partitions(factors_of(own.term), summed):
+            spans = [algebra.free_in(side) | summed for side in parts]
+            if not all(parts) or spans[0] <= spans[1] or spans[1] <= spans[0]:
+                continue
+            values = [functools.reduce(functools.partial(algebra.graph.make, "multiply"), p) for p in parts]
+            linear = [value for value in values if is_linear_read(algebra, value)]
+            accesses = [(target, own.subscripts), *accesses_in(linear)]
+            rest = unexplained(algebra, own, accesses)
+            masks = [[c for c in rest if algebra.free(c) <= span] for span in spans]
+            if {*masks[0], *masks[1]} == set(rest) and self._is_linear(own, accesses):
+                left, right = map(algebra.or_zero, map(algebra.all_of, masks), values)
+                return left, right
+        return None
+
+    def _partitions(self, factors: list[Node], summed: set[Node]) -> Iterator[tuple[list[Node], list[Node]]]:
+        """First those that leave one side as it lies in memory."""
+        free = self.algebra.free
+        for place, factor in enumerate(factors):
+            if is_linear_read(self.algebra, factor) and summed <= free(factor) and factor.value.arg:
+                yield [*factors[:place], *factors[place + 1 :]], [factor]
+        seed = max(map(free, factors), key=lambda own: (len(own & summed), len(own)))
+        is_left = {factor: free(factor) <= seed | summed for factor in factors}
+        yield [f for f in factors if is_left[f]], [f for f in factors if not is_left[f]]
+
+    def product_of(self, fold: Node, target: Array, places: Sequence[Node], keep: Keep) -> Product:
+        """`places` are the target's subscripts, each one of the fold's variables."""
+        algebra, match = self.algebra, self.match(fold)
+        assert match is not None
+        own = dict(zip(algebra.in_order(algebra.free(fold)), match.sum.subscripts, strict=True))
+        reads = tuple(side if is_linear_read(algebra, side) else keep(side, self._axes(side, match.sum)) for side in match.sides)
+        subscripts = tuple(own[place] for place in places)
+        return Product(target, subscripts, reads, match.sum.variables, match.type, algebra.true, match.sum.mask)
+
+    def _axes(self, side: Node, own: Sum) -> list[Node]:
+        """The one that is best for vectors comes last."""
+        algebra, accesses = self.algebra, accesses_in([side])
+        variables, lanes = [v for v in own.variables if v in algebra.free(side)], Lanes(algebra, {})
+        wide = [v for v in variables if v.args[1] not in algebra.windows and not lanes.scatters(v, accesses)]
+        return sorted(variables, key=lambda v: v is lanes.best(wide or variables, accesses))
 
     def steps(self, statement: Statement) -> list[Step]:
         """The statement for small sizes, and under the opposite condition what replaces it."""
@@ -96,24 +179,36 @@ class Products:
         found = {fold: match for fold in folds if (match := self.match(fold))}
         if not found or statement.is_check or statement.is_recurrence:
             return [statement]
-        is_large = algebra.all_of(self._repays(match) for match in found.values())
+        is_large = algebra.all_of(map(self._repays, found.values()))
         guard = algebra.all_of([is_large, algebra.uniform_part(statement.guard)])
         steps: list[Step] = [_guarded(algebra, statement, algebra.negated(is_large))]
+
+        def keep(value: Node, variables: Sequence[Node]) -> Node:
+            loops = tuple(variables)
+            array = Array("factor", tuple(v.args[1] for v in loops), value)
+            steps.append(Statement(array, loops, value, loops, guard))
+            return algebra.read(array, loops)
+
         last = lane_variable(statement) if statement.is_injective else statement.loops[-1]
         reads = {}
-        for fold, match in found.items():
-            more, reads[fold] = _Lowering(algebra, fold, match, guard, statement.loops).steps(last)
-            steps += more
+        for fold in found:
+            places = sorted((v for v in statement.loops if v in algebra.free(fold)), key=lambda v: v is last)
+            array = Array("product", tuple(v.args[1] for v in places), fold)
+            product = self.product_of(fold, array, places, keep)
+            steps.append(replace(product, guard=guard))
+            reads[fold] = algebra.read(array, places)
         return [*steps, _guarded(algebra, statement.mapped(algebra.replacer(reads)), is_large)]
 
-    def _repays(self, match: _Match) -> Node:
-        make, literal = self.algebra.graph.make, self.algebra.graph.literal
+    def _repays(self, match: Match) -> Node:
+        algebra, make, literal = self.algebra, self.algebra.graph.make, self.algebra.graph.literal
 
-        def size(group: Group) -> Node:
-            stops = (variable.args[1] for variable in group)
+        def size(variables: frozenset[Node]) -> Node:
+            stops = (variable.args[1] for variable in algebra.in_order(variables))
             return functools.reduce(functools.partial(make, "multiply"), stops, literal(1.0))
 
-        rows, columns, depth = map(size, (*match.own, match.summed))
+        moving = algebra.free_in(match.sum.subscripts)
+        left, right = (algebra.free(side) & moving for side in match.sides)
+        rows, columns, depth = map(size, (left - right, right - left, frozenset(match.sum.variables) - moving))
         area = make("multiply", rows, columns)
         enough = make("multiply", make("add", rows, columns), literal(_LEAST_REUSE))
         is_reused = make("greater_equal", area, enough)
@@ -123,75 +218,3 @@ class Products:
 
 def _guarded(algebra: Algebra, statement: Statement, condition: Node) -> Statement:
     return replace(statement, guard=algebra.all_of([statement.guard, condition]))
-
-
-class _Lowering:
-    def __init__(
-        self, algebra: Algebra, fold: Node, match: _Match, guard: Node, loops: Group
-    ) -> None:
-        self.algebra = algebra
-        self.fold = fold
-        self.match = match
-        self.guard = guard
-        self._loops = loops
-        self._steps: list[Step] = []
-
-    def steps(self, last: Node | None) -> tuple[list[Step], Node]:
-        """With the read of the result, which is contiguous along `last`."""
-        match, algebra = self.match, self.algebra
-        left, right = (1, 0) if last in match.own[0] else (0, 1)
-        batch, rows, columns = map(
-            self._as_in_statement, (match.batch, match.own[left], match.own[right])
-        )
-        summed = self._as_stored(match.summed)
-        factors = [
-            self._factor(left, batch, rows, summed),
-            self._factor(right, batch, summed, columns),
-        ]
-        axes = (*batch, *rows, *columns)
-        array = Array("product", tuple(v.args[1] for v in axes), self.fold)
-        result = _factor_of(array, axes, batch, rows, columns)
-        read = algebra.read(array, (match.places.get(variable, variable) for variable in axes))
-        return [*self._steps, Product(result, factors[0], factors[1], self.guard)], read
-
-    def _as_in_statement(self, group: Group) -> Group:
-        def place(variable: Node) -> int:
-            (own,) = self.algebra.free(self.match.places.get(variable, variable))
-            return self._loops.index(own)
-
-        return tuple(sorted(group, key=place))
-
-    def _as_stored(self, group: Group) -> Group:
-        """In the order of a factor that needs no copy."""
-        views = (view for side in (0, 1) if (view := self._view(side)))
-        return next((tuple(v for v in view.args if v in group) for view in views), group)
-
-    def _view(self, side: int) -> Node | None:
-        """The side's one read, if that is the whole array."""
-        match = self.match
-        read, *others = match.sides[side]
-        if others or read.op != "read" or match.masks[side] is not self.algebra.true:
-            return None
-        variables = {*match.batch, *match.own[side], *match.summed}
-        is_bare = len(read.args) == len(variables) and set(read.args) == variables
-        return read if is_bare and tuple(v.args[1] for v in read.args) == read.value.sizes else None
-
-    def _factor(self, side: int, batch: Group, rows: Group, columns: Group) -> Factor:
-        algebra, factors = self.algebra, self.match.sides[side]
-        if view := self._view(side):
-            return _factor_of(view.value, view.args, batch, rows, columns)
-        lanes, accesses = Lanes(algebra, {}), accesses_in(factors)
-        ends = [v for v in (rows[-1], columns[-1]) if v.args[1] not in algebra.windows]
-        ends = [v for v in ends if not lanes.scatters(v, accesses)]
-        is_transposed = lanes.best(ends or [rows[-1], columns[-1]], accesses) is rows[-1]
-        loops = (*batch, *((*columns, *rows) if is_transposed else (*rows, *columns)))
-        product = functools.reduce(functools.partial(algebra.graph.make, "multiply"), factors)
-        array = Array("factor", tuple(v.args[1] for v in loops), self.fold)
-        value = algebra.or_zero(self.match.masks[side], product)
-        self._steps.append(Statement(array, loops, value, loops, self.guard))
-        return _factor_of(array, loops, batch, rows, columns)
-
-
-def _factor_of(array: Array, axes: Sequence[Node], *groups: Group) -> Factor:
-    batch, rows, columns = (tuple(map(axes.index, group)) for group in groups)
-    return Factor(array, batch, rows, columns)

@@ -1,16 +1,18 @@
-"""The schedule of a kernel with subscripts: launches of loop nests, and products for a library."""
+"""The schedule of a kernel with subscripts: launches of loop nests, and products for the runtime."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..catalogue.model import TensorArg
+from ..catalogue.model import TensorArg, TypeCall, TypeExpression, evaluate_type
 from ..diagnostics import CatalogueError
 from ..kernel.assignments import compute_assignments
 from ..kernel.graph import Host, Node
 from ..kernel.typer import Typer, settled
 from ..limits import MAX_NEST_OPERANDS, MAX_RANK, NESTS_IN_A_LAUNCH, TASK_AXES_IN_A_LAUNCH
 from ..rules.types import type_variable_cxx
+from .chains import chained
 from .grouping import Grouping, operand_count
 from .holding import Holding
 from .inlining import inlined, without_dead
@@ -19,6 +21,8 @@ from .ordering import with_ordered_sums
 from .products import Products
 from .program import NestProgram
 from .storing import with_stores
+from .sums import with_scatters
+from .tiles import Tiles, tiled
 from .transposes import transposed
 from .unrolling import Unrolling
 from .updates import with_late_writes, with_wide_sums
@@ -37,49 +41,75 @@ class Launch:
         return [statement for nest in self.nests for statement in nest.statements]
 
 
-NestSchedule = tuple[Launch | Product, ...]
+@dataclass(frozen=True)
+class NestSchedule:
+    program: NestProgram  # With tiles, its outputs are the parts that lie in one.
+    regions: tuple[Launch | Product, ...]
+    tiles: Tiles | None = None
 
 
 def schedule(program: NestProgram) -> NestSchedule:
-    return _Scheduler(program).regions()
+    return _Scheduler(program).schedule()
 
 
 class _Scheduler:
     def __init__(self, program: NestProgram) -> None:
         self.program = program
         self.algebra = program.algebra
-        self.outputs = program.outputs
         pairs = () if program.is_backward else program.op.updates.items()
         arrays = program.arrays
         self.updates = {arrays[new]: arrays.get(old, arrays[new]) for new, old in pairs}
         assignments = compute_assignments(program, self.algebra.catalogue)
-        typers = [Typer(assignment, lambda _: False) for assignment in assignments]
-        self.products = Products(
-            self.algebra, lambda n: all(settled(t.infer(n)).is_float for t in typers)
-        )
+        self.typers = [Typer(assignment, lambda _: False) for assignment in assignments]
+        self.products = Products(self.algebra, self._float_type)
         self.unrolling = Unrolling(
-            self.algebra, lambda a, b: all(t.infer(a) == t.infer(b) for t in typers)
+            self.algebra, lambda a, b: all(t.infer(a) == t.infer(b) for t in self.typers)
         )
 
-    def regions(self) -> NestSchedule:
+    def _float_type(self, value: Node) -> TypeExpression | None:
+        """One whose compute type the value has, if that is always a float."""
+        types, own = [settled(typer.infer(value)) for typer in self.typers], self.program.op.types
+        joined = (TypeCall("result_type", pair) for pair in itertools.combinations(own, 2))
+        for option in (types[0], *own, *joined) if all(t.is_float for t in types) else ():
+            if [evaluate_type(option, typer.assignment).compute for typer in self.typers] == types:
+                return option
+        return None
+
+    def schedule(self) -> NestSchedule:
+        algebra, outputs = self.algebra, self.program.outputs
+        statements = with_ordered_sums(algebra, list(with_scatters(algebra, self.program.statements, set(outputs) - set(self.updates))))
+        # A gradient's scatter of products stays one: the runtime does those with any stride.
+        kept = self.products.of_targets(statements, self.updates)
+        statements = transposed(algebra, [replace(s, in_any_order=False) if s in kept else s for s in statements])
+        statements = without_dead(inlined(algebra, statements), set(outputs))
+        chain = None if self.updates else chained(self.products, statements, outputs)
+        if chain and (found := tiled(algebra, chain, outputs, self._is_large)):
+            return self._in_tiles(*found)
+        whole = self.products.of_targets(statements, self.updates)
+        zeroed_if = {s.target: self._leaves_gaps(s) for s in reversed(statements) if not s.is_check and s not in whole}
+        stored = with_stores(algebra, self._with_updates(statements), self._is_small, self._is_product, whole)
+        steps = [step for s in stored for step in whole.get(s) or self.products.steps(s)]
+        return NestSchedule(self.program, self._regions(steps, zeroed_if))
+
+    def _in_tiles(self, steps: Sequence[Step], tiles: Tiles) -> NestSchedule:
+        parts = {whole: part for whole, (part, _) in tiles.parts.items()}
+        arrays = {arg: parts.get(array, array) for arg, array in self.program.arrays.items()}
+        self.program = replace(self.program, arrays=arrays)
+        zeroed_if = {s.target: self._leaves_gaps(s) for s in steps if isinstance(s, Statement)}
+        return NestSchedule(self.program, self._regions(steps, zeroed_if), tiles)
+
+    def _regions(self, steps: Sequence[Step], zeroed_if: Mapping[Array, Node]) -> tuple[Launch | Product, ...]:
         algebra = self.algebra
-        statements = transposed(algebra, with_ordered_sums(algebra, self.program.statements))
-        statements = without_dead(inlined(algebra, statements), set(self.outputs))
-        zeroed_if = {s.target: self._leaves_gaps(s) for s in reversed(statements) if not s.is_check}
-        statements = with_stores(
-            algebra, self._with_updates(statements), self._is_small, self._is_product
-        )
-        steps = self._if_needed([step for s in statements for step in self.products.steps(s)])
         grouping = Grouping(algebra, self.updates)
         holding = Holding(algebra, grouping.storage)
         nests = [
             n if isinstance(n, Product) else holding.with_held_values(n)
-            for n in grouping.nests(steps)
+            for n in grouping.nests(self._if_needed(steps))
         ]
         zeroed_if = {
             a: c for a, c in zeroed_if.items() if c is not algebra.false and a not in self.updates
         }
-        holding.fold_storage(nests, {*self.outputs, *zeroed_if})
+        holding.fold_storage(nests, {*self.program.outputs, *zeroed_if})
         nests = [n if isinstance(n, Product) else self.unrolling.of_nest(n) for n in nests]
         return tuple(self._launches(nests, grouping, Layout(grouping.storage, zeroed_if)))
 
@@ -110,8 +140,14 @@ class _Scheduler:
 
     def _is_small(self, fold: Node) -> bool:
         """Whether its values are no more than those of one of the op's tensors."""
-        sizes = [variable.args[1] for variable in self.algebra.free(fold)]
-        tensors = self.program.arrays.values()
+        return self._fits([variable.args[1] for variable in self.algebra.free(fold)], self.program.arrays.values())
+
+    def _is_large(self, array: Array) -> bool:
+        """An optional tensor, such as a mask, is no measure: it may be absent, or broadcast."""
+        sure = (a for arg, a in self.program.arrays.items() if not (arg.gradient_of or arg).is_optional)
+        return array not in self.program.outputs and not self._fits(array.sizes, sure)
+
+    def _fits(self, sizes: Sequence[Node], tensors: Iterable[Array]) -> bool:
         return any(all(sizes.count(n) <= array.sizes.count(n) for n in sizes) for array in tensors)
 
     def _is_product(self, fold: Node) -> bool:
@@ -123,7 +159,7 @@ class _Scheduler:
         needs: dict[Array, list[Node]] = {
             array: [self._is_wanted(arg)]
             for arg, array in self.program.arrays.items()
-            if array in self.outputs
+            if array in self.program.outputs
         }
         for step in reversed(steps):
             is_check = isinstance(step, Statement) and step.is_check

@@ -80,13 +80,17 @@ class Shown:
         return ast.Name(f"{fold.how.kind}({' '.join([self.text(fold.term), *loops, *tests])})")
 
 
-def schedule_text(algebra: Algebra, regions: NestSchedule) -> Iterator[str]:
+def schedule_text(schedule: NestSchedule) -> Iterator[str]:
     """A line for each launch or product, and one for each nest."""
-    shown = Shown(algebra)
-    for region in regions:
+    shown = Shown(schedule.program.algebra)
+    if schedule.tiles:
+        yield f"for each tile of {', '.join(map(shown.text, schedule.tiles.sizes))}:"
+    for region in schedule.regions:
         if isinstance(region, Product):
-            left, right, result = (shown.name(a, a.name) for a in (*region.sources, region.target))
-            yield f"product, if it is large: {left} times {right} gives {result}"
+            terms = " times ".join(shown.name(read.value, read.value.name) for read in region.factors)
+            plus = f", plus {region.addend.value.name}," if region.addend else ""
+            result = shown.name(region.target, region.target.name)
+            yield f"product: {terms}{plus} {'adds to' if region.adds else 'gives'} {result}"
             continue
         yield "launch:"
         yield from (f"  {_nest_text(shown, region, nest)}" for nest in region.nests)

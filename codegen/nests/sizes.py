@@ -1,6 +1,7 @@
 """The sizes of a kernel's axes, as nodes that the host computes. Equal ones are the same node."""
 
 import ast
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -49,6 +50,7 @@ class Sizes:
         self.ranks = ranks
         self.batch = self._size(algebra.batch)
         self._inputs = {arg.name: arg for arg in op.inputs}
+        self._lengths = {attr.name: attr.length for attr in op.attrs if attr.length}
         for name in op.dim_names:
             self._size(self._number(name))
         for name, floor in _floors(op):
@@ -101,7 +103,8 @@ class Sizes:
                 return parser.formula(
                     formula, {"a": translated(node.left), "b": translated(node.right)}
                 )
-            is_plain = isinstance(node, ast.Name) or _literal(node) is not None
+            is_item = isinstance(node, ast.Subscript) and ast.unparse(node.value) in self._lengths
+            is_plain = is_item or isinstance(node, ast.Name) or _literal(node) is not None
             # A list makes it an expression of the rules' language, whatever functions it calls.
             own = ast.unparse(node) if is_plain else f"[{ast.unparse(node)}][0]"
             return self.named(node) or self._number(own)
@@ -119,6 +122,8 @@ class Sizes:
 
     def _axes_of(self, shape: ast.expr) -> Axes:
         match shape:
+            case ast.Name(id=name) if name in self._lengths:
+                return Axes(tuple(f"{name}[{k}]" for k in range(self._lengths[name])), False)
             case ast.Name(id=name) | ast.Attribute(value=ast.Name(id=name), attr="shape"):
                 return self._input_axes(self._inputs[name]) if name in self._inputs else _UNKNOWN
             case ast.List(elts=items) | ast.Tuple(elts=items):
@@ -126,12 +131,18 @@ class Sizes:
             case ast.BinOp(left, ast.Add(), right):
                 return _joined([self._axes_of(left), self._axes_of(right)])
             case ast.Subscript(value=whole, slice=ast.Slice(lower, upper, None)):
-                return _sliced(self._axes_of(whole), lower, upper)
+                return _sliced(self._axes_of(whole), *map(self._with_lengths, (lower, upper)))
+            case ast.ListComp(item, [ast.comprehension(ast.Tuple(names), ast.Call(ast.Name("zip"), lists), [])]):
+                return _zipped(item, names, list(map(self._axes_of, lists)))
             case ast.Call(func=ast.Name(id="replaced"), args=[whole, place, size]):
                 return _spliced(self._axes_of(whole), _literal(place), (ast.unparse(size),))
             case ast.Call(func=ast.Name(id="removed"), args=[whole, place]):
                 return _spliced(self._axes_of(whole), _literal(place), ())
         return _UNKNOWN
+
+    def _with_lengths(self, bound: ast.expr | None) -> ast.expr | None:
+        lengths = {f"len({name})": str(length) for name, length in self._lengths.items()}
+        return bound and _substituted(bound, lengths)
 
     def _item(self, item: ast.expr) -> Axes:
         if isinstance(item, ast.Starred):
@@ -145,7 +156,30 @@ def _literal(node: ast.expr | None) -> int | None:
             return number
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() as number)):
             return -number
+        case ast.BinOp(left, ast.Sub(), ast.Constant(value=int() as number)):
+            return None if (first := _literal(left)) is None else first - number
     return None
+
+
+def _substituted(node: ast.expr, texts: Mapping[str, str]) -> ast.expr:
+    class Substitution(ast.NodeTransformer):
+        def visit(self, part: ast.AST) -> ast.AST:
+            text = texts.get(ast.unparse(part)) if isinstance(part, ast.Name | ast.Call) else None
+            return ast.parse(text, mode="eval").body if text else self.generic_visit(part)
+
+    result = Substitution().visit(copy.deepcopy(node))
+    assert isinstance(result, ast.expr)
+    return result
+
+
+def _zipped(item: ast.expr, names: list[ast.expr], lists: list[Axes]) -> Axes:
+    """A comprehension over lists whose items are all known, written out."""
+    has_loop = any(isinstance(node, ast.comprehension) for node in ast.walk(item))
+    is_plain = len(names) == len(lists) and all(isinstance(name, ast.Name) for name in names)
+    if has_loop or not is_plain or any(own.is_open for own in lists):
+        return _UNKNOWN
+    rows = (dict(zip(map(ast.unparse, names), row, strict=True)) for row in zip(*(own.last for own in lists), strict=False))
+    return Axes(tuple(ast.unparse(_substituted(item, row)) for row in rows), False)
 
 
 def _has_axis(axes: Axes, axis: int) -> bool:
@@ -201,12 +235,16 @@ def _multiples(op: Op) -> Iterator[tuple[str, int]]:
 
 
 def _floors(op: Op) -> Iterator[tuple[str, int]]:
-    """From conditions such as `stride > 0`."""
-    names = {*op.dim_names, *(a.name for a in op.attrs if a.type == "int" and not a.optional)}
+    """From conditions such as `stride > 0`, and `min(strides) > 0`."""
+    plain = {*op.dim_names, *(a.name for a in op.attrs if a.type == "int" and not a.optional)}
+    names = {name: [name] for name in plain}
+    for attr in (attr for attr in op.attrs if attr.length):
+        names[f"min({attr.name})"] = [f"{attr.name}[{k}]" for k in range(attr.length or 0)]
     for condition in _comparisons(op):
         sides = [condition.left, *condition.comparators]
         for left, sign, right in zip(sides, condition.ops, sides[1:], strict=False):
             larger, smaller = (left, right) if isinstance(sign, ast.Gt | ast.GtE) else (right, left)
             is_order = isinstance(sign, ast.Gt | ast.GtE | ast.Lt | ast.LtE)
-            if is_order and ast.unparse(larger) in names and (n := _literal(smaller)) is not None:
-                yield ast.unparse(larger), n + isinstance(sign, ast.Gt | ast.Lt)
+            if is_order and (n := _literal(smaller)) is not None:
+                floor = n + isinstance(sign, ast.Gt | ast.Lt)
+                yield from ((name, floor) for name in names.get(ast.unparse(larger), ()))

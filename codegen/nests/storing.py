@@ -1,6 +1,6 @@
 """Gives a reduction an array of its own where a statement would compute it again and again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 from ..kernel.graph import Node
@@ -129,12 +129,12 @@ def parted(
 
 
 def with_stores(
-    algebra: Algebra, statements: Sequence[Statement], is_small: Test, is_product: Test
+    algebra: Algebra, statements: Sequence[Statement], is_small: Test, is_product: Test, kept: Container[Statement]
 ) -> list[Statement]:
-    """A small product within a reduction is stored too, so that a library can compute both."""
+    """A small product within a reduction is stored too, so that the runtime can compute both."""
     store = _Repeats(algebra, is_small, is_product)
     for statement in statements:
-        store.add(statement)
+        (store.statements.append if statement in kept else store.add)(statement)
     return store.statements
 
 

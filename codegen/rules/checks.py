@@ -9,7 +9,7 @@ from ..catalogue.source import Code
 from .functions import RULE_FUNCTIONS
 from .scope import Scope, dim_cxx
 from .translator import Translator
-from .values import BOOL, INT, INTS, Expression, list_of
+from .values import BOOL, INT, INTS, Expression, list_of, read_attr
 
 
 def condition_text(code: Code) -> str:
@@ -17,7 +17,7 @@ def condition_text(code: Code) -> str:
 
 
 def dims_statements(op: Op) -> list[str]:
-    """They come before any use of a size's name."""
+    """They come before any use of a size's name, and check the attributes' lengths too."""
     ranks = (
         f"{{{op.inputs.index(arg)}, {len(dims) - (LEADING in dims)}, "
         f"{cxx.boolean(LEADING in dims)}, {cxx.string(dims_text(dims))}}}"
@@ -25,6 +25,7 @@ def dims_statements(op: Op) -> list[str]:
     )
     shared = (dim for dim, axes in op.dim_axes.items() if len(axes) > 1 or isinstance(dim, int))
     checks = [f"rule::check_dims(call, {cxx.braces(ranks)});"] if op.dims else []
+    checks += (f"{read_attr(attr, op.attrs).cxx};" for attr in op.attrs if attr.length)
     return checks + [f"{dim_cxx(op, dim)};" for dim in shared]
 
 
@@ -60,7 +61,9 @@ def _shown_values(translator: Translator, condition: ast.expr) -> dict[str, str]
         is_loop_variable = node.id in translator.scope.locals
         found = translator.scope.find(node.id)
         if found is not None and (node.id in in_condition or not is_loop_variable):
-            shown[node.id] = f"rule::shown({found.cxx})"
+            word = f"rule::word_of({found.raw})"
+            own = f"rule::shown({found.cxx})"
+            shown[node.id] = f"({word}.empty() ? {own} : to_string({word}))" if found.raw else own
     return shown
 
 

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
+from .. import cxx
 from ..catalogue.model import Catalogue, Op, TypeVariable
 from ..catalogue.source import Code
 from ..diagnostics import CatalogueError
 from ..limits import MAX_CALL_DEPTH
 from .checks import has_open_size
 from .functions import plain
-from .op_calls import OpsTranslator
+from .op_calls import OpsTranslator, descriptor
 from .scope import Scope
-from .translator import Translator, lazy
-from .values import BOOL, TENSOR, Expression, as_tensors, list_of
+from .values import TENSOR, Expression, as_tensors, list_of
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,11 @@ class Rewritten:
     last_calls: Mapping[ast.AST, Sequence[int]] = field(default_factory=dict)
 
 
-def _only_if(translator: Translator, call: ast.Call) -> Expression:
-    """The tensor, or None without evaluating it."""
-    test, value = translator.typed(call.args[0], BOOL), translator.typed(call.args[1], TENSOR)
-    sides = f"{lazy(value)}, [] {{ return std::nullopt; }}"
-    return Expression(f"rule::choose<std::optional<Tensor>>({test.cxx}, {sides})", TENSOR.or_none())
-
-
-_FOR_REWRITTEN = {"only__if": _only_if} | {
+_FOR_REWRITTEN = {
     f"{claim}__rows": plain(f"composition::{claim}_rows", TENSOR, {"x": TENSOR})
     for claim in ("whole", "kept", "squeezed")
 }
+_UPDATE_OPS = ("assign", "stop_gradient")
 
 
 class Composition(OpsTranslator):
@@ -49,14 +43,24 @@ class Composition(OpsTranslator):
             self.types |= made.types
             self.last_calls = made.last_calls
         self._assignments = self._read_assignments()
-        lines, results = self.assign(
-            {arg.name: list_of(TENSOR) if arg.is_list else TENSOR for arg in op.outputs}
-        )
+        kinds = {arg.name: list_of(TENSOR) if arg.is_list else TENSOR for arg in op.outputs}
+        lines, results = self.assign(kinds | dict.fromkeys(op.silent_updates, TENSOR.or_none()))
         self.statements = [
             *self.scope.declarations(),
             *lines,
-            f"return {{{', '.join(map(as_tensors, results))}}};",
+            *self._updates(results[len(kinds) :]),
+            f"return {{{', '.join(map(as_tensors, results[: len(kinds)]))}}};",
         ]
+
+    def _updates(self, values: Sequence[Expression]) -> list[str]:
+        if not values:
+            return []
+        used = [self.catalogue.built_in.ops[name] for name in _UPDATE_OPS]
+        self.callees |= dict.fromkeys(used)
+        pairs = zip(self.op.silent_updates.values(), values, strict=True)
+        updates = cxx.braces(f"{{{self.op.inputs.index(arg)}, {own.cxx}}}" for arg, own in pairs)
+        ops = ", ".join(descriptor(op.namespace, op.name) for op in used)
+        return [f"composition::update(call, {ops}, {updates});"]
 
     def assignments(self) -> list[tuple[ast.Name, ast.expr]]:
         return self._assignments
@@ -136,6 +140,7 @@ def depends_on_data(op: Op, catalogue: Catalogue) -> bool:
 
 def is_inlined(op: Op, catalogue: Catalogue) -> bool:
     """Whether a tape or a trace may follow the body's calls, and forget the op."""
-    floats = (a for a in op.inputs if any(d.is_float for d in catalogue.dtypes_of(a.type)))
+    varied = (arg for arg in op.inputs if arg not in op.silent_updates.values())
+    floats = (a for a in varied if any(d.is_float for d in catalogue.dtypes_of(a.type)))
     is_plain = op.body_kind == "compose" and not op.shapes and not op.updates
     return is_plain and all(arg in op.gradients and not op.gradients[arg] for arg in floats)

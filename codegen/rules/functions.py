@@ -121,5 +121,6 @@ RULE_FUNCTIONS: dict[str, Function] = {
     "removed": plain("rule::removed", INTS, {"x": SHAPE, "axis": INT}),
     "replaced": plain("rule::replaced", INTS, {"x": SHAPE, "axis": INT, "size": INT}),
     "steps": plain("rule::steps", INT, {"start": SCALAR, "stop": SCALAR, "step": SCALAR}),
+    "scaled": plain("rule::scaled", INT, {"size": INT, "factor": FLOAT}),
     "normalize_axis": plain("rule::normalize_axis", INT, {"axis": INT, "ndim": INT}),
 }

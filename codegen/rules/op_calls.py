@@ -14,11 +14,14 @@ from .types import type_variable_cxx
 from .values import (
     BOOL,
     DTYPE,
+    FLOAT,
+    FLOATS,
     INT,
     INTS,
     NONE,
     SCALAR,
     TENSOR,
+    WORD,
     Expression,
     attr_type,
     default_attr,
@@ -119,7 +122,7 @@ class OpsTranslator(Translator):
 
     def _call_op(self, callee: Op, call: ast.Call, written: ast.expr) -> Expression:
         """Several outputs come as one list."""
-        if callee.updates:
+        if callee.updates or callee.silent_updates:
             raise self.error(call, f"{callee.name} overwrites an input, so it cannot be used here")
         if len(callee.outputs) > 1 and any(arg.is_list for arg in callee.outputs):
             raise self.error(
@@ -158,6 +161,12 @@ class OpsTranslator(Translator):
         if node is None:
             return "to_attr(call.device)" if attr.type == "device" else default_attr(attr)
         kind = attr_type(attr)
+        if kind == INTS and attr.words and (given := self.any(node)).type == WORD:
+            return f"to_attr({given.cxx})"
+        if kind == INTS and attr.words and given.raw:
+            return given.raw
+        if kind == FLOATS and self.any(node).type.required() in (INT, FLOAT, SCALAR):
+            return f"to_attr(Floats{{{self.typed(node, FLOAT).cxx}}})"
         if kind == INTS:
             return f"to_attr({argument(self, node, AXES)})"
         found = self.any(node)

@@ -26,8 +26,8 @@ class Scope:
             if arg.is_optional:
                 single = Expression(f"rule::if_present({single.cxx})", TENSOR.or_none())
             self.arguments[arg.name] = whole if arg.is_list else single
-        for index, attr in enumerate(op.attrs):
-            self.arguments[attr.name] = read_attr(attr, index)
+        for attr in op.attrs:
+            self.arguments[attr.name] = read_attr(attr, op.attrs)
         for name in op.dim_names:
             self.arguments[name] = Expression(dim_cxx(op, name), INT)
         self.locals: ChainMap[str, Expression] = ChainMap()

@@ -145,7 +145,8 @@ class Translator:
         lines = []
         for target, node in self.assignments():
             kind = outputs.get(target.id)
-            value = self.typed(node, kind) if kind else self.item(node)
+            may_be_none = isinstance(node, ast.IfExp) and self.any(node).type.optional
+            value = self.typed(node, kind) if kind else self.any(node) if may_be_none else self.item(node)
             lines.append(self.scope.define(target.id, value))
         for name in outputs:
             if name not in self.scope.locals:
@@ -287,6 +288,8 @@ class Translator:
 
     def _relate(self, a: ast.expr, sign: str, b: ast.expr) -> str:
         left, right = self.value(a), self.value(b)
+        if WORD in (left.type, right.type):
+            left, right = _as_word(left), _as_word(right)
         if left.type == right.type == INT:
             function = {"==": "equal", "<": "less", ">": "less"}.get(sign, "less_equal")
             first, second = (right, left) if ">" in sign else (left, right)
@@ -305,6 +308,10 @@ class Translator:
         return f"Truth({left.cxx} == {self.convert(b, right, left.type).cxx})"
 
     def on_ifexp(self, node: ast.IfExp) -> Expression:
+        if self.any(node.orelse).type == NONE and self.any(node.body).type.required() == TENSOR:
+            test, tensor = self.typed(node.test, BOOL), self.value(node.body)
+            sides = f"{lazy(tensor)}, [] {{ return std::nullopt; }}"
+            return Expression(f"rule::choose<std::optional<Tensor>>({test.cxx}, {sides})", TENSOR.or_none())
         condition, yes, no = (
             self.typed(node.test, BOOL),
             self.item(node.body),
@@ -384,6 +391,10 @@ class Translator:
 
 
 Items = Expression | list["Items"]  # What one step of a loop gives.
+
+
+def _as_word(value: Expression) -> Expression:
+    return Expression(f"rule::word_of({value.raw})", WORD, value.words) if value.raw else value
 
 
 def _chain(function: str, conditions: Sequence[Expression]) -> Expression:

@@ -1,5 +1,6 @@
 """The types of rule expressions, and their C++ forms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .. import cxx
@@ -46,6 +47,7 @@ def list_of(item: Type) -> Type:
 
 INTS = list_of(INT)
 PAIRS = list_of(PAIR)
+FLOATS = list_of(FLOAT)
 SHAPED = (TENSOR, PLAN, INDICES, SPEC)
 
 
@@ -54,6 +56,7 @@ class Expression:
     cxx: str
     type: Type
     words: tuple[str, ...] = ()  # What a word attribute can be.
+    raw: str | None = None  # The Attr of integers that may be a word.
 
     @property
     def stored(self) -> str:
@@ -79,6 +82,7 @@ _ATTR_TYPES = {
     "scalar": (SCALAR, "Scalar"),
     "ints": (INTS, "Ints"),
     "axes": (INTS, "Ints"),
+    "floats": (FLOATS, "Floats"),
     "pairs": (PAIRS, "Pairs"),
     "dtype": (DTYPE, "DType"),
     "word": (WORD, "std::string_view"),
@@ -90,8 +94,12 @@ def attr_type(attr: Attr) -> Type:
     return _ATTR_TYPES[attr.type][0]
 
 
-def read_attr(attr: Attr, index: int) -> Expression:
-    kind, storage = _ATTR_TYPES[attr.type]
+def read_attr(attr: Attr, attrs: Sequence[Attr]) -> Expression:
+    (kind, storage), index = _ATTR_TYPES[attr.type], attrs.index(attr)
+    if attr.length:
+        otherwise = f", {attrs.index(attr.otherwise)}" if attr.otherwise else ""
+        sized = f"rule::sized_attr(call, {index}, {attr.length}{otherwise})"
+        return Expression(sized, kind, attr.words, f"call.attrs[{index}]" if attr.words else None)
     if attr.optional:
         return Expression(f"call.optional_attr<{storage}>({index})", kind.or_none())
     return replace(loaded(f"call.attr<{storage}>({index})", kind), words=attr.words)
@@ -114,6 +122,8 @@ def attr_literal(attr: Attr, value: object) -> str:
         return dtype_constant(value)
     if isinstance(value, str):
         return f"std::string_view({cxx.string(value)})"
+    if isinstance(value, list) and attr.type == "floats":
+        return f"::opforge::Floats{cxx.braces(map(cxx.number, value))}"
     if isinstance(value, list):
         items = (cxx.braces(map(str, v)) if isinstance(v, list) else str(v) for v in value)
         return f"::opforge::{attr_type(attr).cxx}{cxx.braces(items)}"

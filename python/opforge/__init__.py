@@ -3,10 +3,6 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-# First, as the library that _core links cannot find its BLAS otherwise.
-from opforge import _blas  # noqa: F401
-
-# isort: split
 from opforge import _compiler, _cuda_libraries, _inspection, _methods, ops
 from opforge._arrays import asarray
 from opforge._core import (

@@ -189,6 +189,7 @@ class AttrSpec:
     name: str
     type: str
     is_optional: bool
+    words: list[str]
     has_default: bool
     default: Any
 
@@ -200,6 +201,7 @@ class Descriptor:
     outputs: list[TensorSpec]
     positional: list[int]
     is_map: bool
+    channel_axis: int
     is_data_dependent: bool
     is_gradient_undeclared: bool
     backward: Descriptor | None

@@ -93,8 +93,20 @@ class Reader {
     return result;
   }
 
-  Attr attr(AttrType type, PyObject* value) const {
-    switch (type) {
+  Floats floats(PyObject* value) const {
+    const char* wanted = "a number or a sequence of numbers";
+    if (!is_sequence(value)) return {number(value, wanted).as<double>()};
+    Floats result;
+    for (const nb::handle item : items(value, wanted))
+      result.push_back(number(item.ptr(), wanted).as<double>());
+    return result;
+  }
+
+  Attr attr(const AttrSpec& spec, PyObject* value) const {
+    if (!spec.words.empty() && PyUnicode_Check(value)) return word(value);
+    switch (spec.type) {
+      case AttrType::kFloats:
+        return floats(value);
       case AttrType::kBool:
         return number(value, "a bool");
       case AttrType::kInt:
@@ -161,7 +173,7 @@ nb::object wrap_output(const TensorSpec& spec, std::vector<Tensor>& tensors) {
 }  // namespace
 
 Attr read_attr(const Op& op, const AttrSpec& spec, PyObject* value) {
-  return Reader(op, spec.name).attr(spec.type, value);
+  return Reader(op, spec.name).attr(spec, value);
 }
 
 bool Arguments::try_add_other(PyObject* value) {

@@ -45,6 +45,7 @@ nb::object default_of(const AttrSpec& spec) {
   if (const auto* word = std::get_if<std::string_view>(&attr)) return nb::cast(*word);
   if (const auto* ints = std::get_if<Ints>(&attr))
     return nb::cast(std::vector(ints->begin(), ints->end()));
+  if (const auto* floats = std::get_if<Floats>(&attr)) return nb::cast(*floats);
   const auto* pairs = std::get_if<Pairs>(&attr);
   if (pairs == nullptr) return nb::none();
   nb::list items;
@@ -70,6 +71,7 @@ void bind_specs(nb::module_& module) {
       .def_ro("is_optional", &AttrSpec::optional)
       .def_prop_ro("type",
                    [](const AttrSpec& a) { return kAttrTypeNames[static_cast<int>(a.type)]; })
+      .def_prop_ro("words", [](const AttrSpec& a) { return listed(a.words); })
       .def_prop_ro("has_default", [](const AttrSpec& a) { return a.default_value != nullptr; })
       .def_prop_ro("default", default_of);
 }
@@ -90,6 +92,7 @@ void bind_descriptor(nb::module_& module) {
       .def_prop_ro("outputs", [](D d) { return listed(d.op.outputs); })
       .def_prop_ro("positional", [](D d) { return listed(d.op.positional); })
       .def_prop_ro("is_map", [](D d) { return d.op.family == Family::kMap; })
+      .def_prop_ro("channel_axis", [](D d) { return d.op.channel_axis; })
       .def_prop_ro("is_data_dependent", [](D d) { return d.op.data_dependent; })
       .def_prop_ro("is_gradient_undeclared", [](D d) { return d.op.gradient_undeclared; })
       .def_prop_ro("backward", related<&Op::backward>)

@@ -67,6 +67,7 @@ Outline::Outline(nb::handle data, std::span<const DTypeInfo* const> dtypes)
   gradient_undeclared = flags.contains("gradient_undeclared");
   is_predicate = flags.contains("is_predicate");
   is_element_wise = flags.contains("is_element_wise");
+  channel_axis = nb::cast<int>(data["channel_axis"]);
   if (nb::borrow<nb::dict>(data).contains("parameters")) {
     parameters = word(data["parameters"]);
     positional_ = nb::cast<std::vector<int>>(data["positional"]);
@@ -85,6 +86,9 @@ void Outline::add_attr(nb::handle data, std::span<const DTypeInfo* const> dtypes
   spec.name = word(data["name"]);
   spec.type = enumerator<AttrType>(data["type"], kAttrTypeNames);
   spec.optional = nb::cast<bool>(data["optional"]);
+  std::vector<std::string_view>& words = word_lists_.emplace_back();
+  for (const nb::handle own : data["words"]) words.emplace_back(word(own));
+  spec.words = words;
   if (!nb::borrow<nb::dict>(data).contains("default")) return;
   const nb::object value = data["default"];
   Attr& stored = defaults_.emplace_back();

@@ -30,10 +30,11 @@ class Outline : public Op {
   std::vector<TypeVariable> types_;
   std::vector<int> positional_;
   std::deque<Attr> defaults_;
+  std::deque<std::vector<std::string_view>> word_lists_;
   std::deque<std::vector<const DTypeInfo*>> dtype_lists_;
 };
 
 inline constexpr const char* kAttrTypeNames[] = {"bool",  "int",   "float", "scalar", "ints",
-                                                 "pairs", "dtype", "word",  "device"};
+                                                 "pairs", "dtype", "word",  "device", "floats"};
 
 }  // namespace opforge::python

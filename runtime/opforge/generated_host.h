@@ -1,4 +1,4 @@
-// All that generated host code includes.
+// What all generated host code includes.
 #pragma once
 
 // IWYU pragma: begin_exports
@@ -10,10 +10,7 @@
 #include "opforge/autograd/fused.h"
 #include "opforge/dispatch/bodies.h"
 #include "opforge/dispatch/move_plan.h"
-#include "opforge/dispatch/subscripts.h"
-#include "opforge/kernels/cpu/nest_tasks.h"
 #include "opforge/kernels/cpu/row_tile.h"
 #include "opforge/kernels/cuda/launcher.h"
 #include "opforge/kernels/math.h"
-#include "opforge/native/native.h"
 // IWYU pragma: end_exports

@@ -30,6 +30,7 @@ Attr read_attr(const YAML::Node& node, const AttrSpec& spec) {
   if (node["uint"]) return Scalar(node["uint"].as<uint64_t>());
   if (node["float"]) return Scalar(std::strtod(node["float"].Scalar().c_str(), nullptr));
   if (node["ints"]) return read_ints(node["ints"]);
+  if (node["floats"]) return node["floats"].as<Floats>();
   if (node["dtype"]) return read_dtype(node["dtype"]);
   if (node["word"]) return *std::find(spec.words.begin(), spec.words.end(), node["word"].Scalar());
   Pairs pairs;

@@ -54,7 +54,7 @@ class Operands {
         const bool shape_only = layout_ == "fresh" && op.inputs[i].shape_only && !is_overwritten;
         list.push_back(shape_only ? Tensor::shape_only(in.shape, in.dtype, device)
                                   : place_input(in));
-        if (is_overwritten) read_only_.pop_back();
+        if (is_overwritten || op.inputs[i].updates >= 0) read_only_.pop_back();
       }
       if (op.inputs[i].optional) list.resize(1);
     }

@@ -124,7 +124,7 @@ def _define_op(
         library, kernel, fake, None if kernel.signature.updated else derivative, saving
     )
     defined.__doc__ = op.doc
-    if kernel.signature.list_names or kernel.signature.number_names:
+    if kernel.signature.lists or kernel.signature.number_names:
         _prepare_attributes(defined, kernel.signature)
     return defined
 
@@ -149,7 +149,7 @@ def _define(
     if derivative is not None:
         run = torch.compiler.disable(AutogradKernel(kernel, defined, derivative, saving).run)
         library.impl(kernel.name, run, "Autograd", with_keyset=True)
-    if kernel.signature.updated:
+    if kernel.signature.updated or kernel.signature.silently_updated:
         library.impl(kernel.name, _through_negation(defined), "Negative")
     elif any(kernel.gives_lists) or any(spec.is_list for spec in kernel.op.inputs):
         library.impl(kernel.name, _batches.over_older_batches(defined), "Batched")
@@ -181,7 +181,7 @@ def _prepare_attributes(defined: Any, signature: Signature) -> None:
     class Overload(torch._ops.OpOverload[..., Any]):
         def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
             signature.refuse_lost_gradients(arguments, keywords)
-            if signature.list_names:
+            if signature.lists:
                 arguments, keywords = signature.with_flat_lists(arguments, keywords)
             return super().__call__(*arguments, **keywords)
 

@@ -11,7 +11,7 @@ from opforge._core import AttrSpec, Descriptor
 from opforge._sizes import known_sizes
 from opforge.torch import _tensors
 from opforge.torch._shapes import Shaped
-from opforge.torch._signature import Signature
+from opforge.torch._signature import FIRST_WORD, Signature
 
 _SEQUENCES = (list, tuple)
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -32,6 +32,7 @@ class Kernel:
         self.dtypes = _tensors.DTypes(catalogue, op.name)
         self.input_count = len(op.inputs)
         self._is_map = op.is_map
+        self._channel_axis = op.channel_axis
         self._is_data_dependent = op.is_data_dependent
         self._has_lists = any(spec.is_list for spec in op.inputs)
         self.gives_lists = [True] if is_backward else [y.is_list for y in self.signature.outputs]
@@ -40,7 +41,7 @@ class Kernel:
         self._converted = [
             (slot, attr)
             for slot, attr in enumerate(op.attrs, self.input_count)
-            if attr.type in ("pairs", "dtype", "device") or "?" in self.signature.types[slot]
+            if attr.type in ("pairs", "dtype", "device") or "?" in self.signature.types[slot] or (attr.type == "ints" and attr.words)
         ]
 
     def own_attrs(self, values: Sequence[Any]) -> list[Any]:
@@ -53,6 +54,8 @@ class Kernel:
     def _own_attr(self, attr: AttrSpec, value: Any) -> Any:
         if value is None:
             return None if attr.is_optional else attr.default
+        if attr.type == "ints" and len(value) == 1 and type(value[0]) is int and 0 <= value[0] - FIRST_WORD < len(attr.words):
+            return attr.words[value[0] - FIRST_WORD]
         if attr.type == "pairs":
             return [list(value[i : i + 2]) for i in range(0, len(value), 2)]
         if isinstance(value, torch.dtype):
@@ -67,6 +70,12 @@ class Kernel:
 
     def _device(self, tensors: Sequence[torch.Tensor], values: Sequence[Any]) -> torch.device:
         return _tensors.device_of(tensors, values[-1] if self._takes_device else None)
+
+    def _new_output(self, shape: Sequence[Any], dtype: torch.dtype, device: torch.device, leaders: Sequence[torch.Tensor]) -> torch.Tensor:
+        """A map follows the layout of all the leaders, and an op with channels that of the first."""
+        if self._channel_axis and not self._is_map:
+            return _tensors.new_with_channels(shape, dtype, device, leaders[0], self._channel_axis)
+        return _tensors.new_output(shape, dtype, device, leaders if self._is_map else ())
 
     def packed(self, results: Results) -> Any:
         """As the schema returns them."""
@@ -94,14 +103,14 @@ class Kernel:
         return self.packed(self.compute(values, self.tensors_in(values)))
 
     def compute(self, values: list[Any], tensors: Sequence[torch.Tensor]) -> Results:
-        device, leaders = self._device(tensors, values), tensors if self._is_map else ()
+        device = self._device(tensors, values)
         if self._is_data_dependent:
             return self._run_and_copy(values, device)
         if self.signature.updated:
             self._note_writes(values, tensors)
 
         def allocate(shape: tuple[int, ...], dtype: _core.DType) -> torch.Tensor:
-            return _tensors.new_output(shape, self.dtypes.theirs(dtype), device, leaders)
+            return self._new_output(shape, self.dtypes.theirs(dtype), device, tensors)
 
         try:
             return self.call_lent(values, device, allocate)
@@ -138,10 +147,10 @@ class Kernel:
         tensors, values = self.tensors_in(given), self.own_attrs(given)
         examples = self._examples(values)
         shapes = self._symbolic_shapes(rule, values, examples)
-        device, leaders = self._device(tensors, given), tensors if self._is_map else ()
+        device = self._device(tensors, given)
         results = [
             [
-                _tensors.new_output(next(shapes), self.dtypes.theirs(y.dtype), device, leaders)
+                self._new_output(next(shapes), self.dtypes.theirs(y.dtype), device, tensors)
                 for y in items
             ]
             for items in examples
@@ -215,7 +224,8 @@ class BackwardKernel(Kernel):
                 yield None
             for x in as_list(values[slot]):
                 is_wanted = next(flags)
-                yield _tensors.new_output(x.shape, x.dtype, device, leaders) if is_wanted else None
+                own = leaders if self._is_map else [x if slot in self._read else values[self.input_count - 1]]
+                yield self._new_output(x.shape, x.dtype, device, own) if is_wanted else None
 
     def compute(self, values: list[Any], tensors: Sequence[torch.Tensor]) -> Results:
         device = _tensors.device_of(tensors)

@@ -41,8 +41,31 @@ def _axis(axis: Size, ndim: int) -> int:
     return int(axis) % ndim
 
 
-def _integers(value: Any) -> list[Size] | None:
+def _listed(value: Any) -> list[Size] | None:
     return value if isinstance(value, list | None) else [value]
+
+
+class _Worded(list[Size]):
+    """A word in place of integers. As those, it is zeros."""
+
+    word = ""
+
+    def __eq__(self, other: object) -> bool:
+        return other == self.word if isinstance(other, str) else list(self) == other
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = None
+
+
+def _sized(value: Any, length: int, otherwise: list[Size] | None = None) -> list[Size]:
+    if isinstance(value, str):
+        zeros = _Worded([0] * length)
+        zeros.word = value
+        return zeros
+    items = _listed(value) or otherwise or []
+    return items * length if len(items) < length else items
 
 
 def _extreme(of_two: Callable[[Size, Size], Size]) -> Callable[..., Size]:
@@ -54,7 +77,7 @@ def _broadcast(*xs: ShapeLike) -> list[Size]:
 
 
 def _reduced(x: ShapeLike, axis: Any, keepdims: bool = False) -> list[Size]:
-    shape, listed = _shape(x), _integers(axis)
+    shape, listed = _shape(x), _listed(axis)
     axes = range(len(shape)) if listed is None else [_axis(a, len(shape)) for a in listed]
     return [1 if i in axes else n for i, n in enumerate(shape) if keepdims or i not in axes]
 
@@ -121,7 +144,8 @@ def _unchanged(x: Shaped, *_: object, **__: object) -> Shaped:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     # What the generator adds. A number is a tensor of rank 0.
     "operand": lambda x: x if isinstance(x, Shaped | list | None) else Shaped([]),
-    "integers": _integers,
+    "listed": _listed,
+    "sized": _sized,
     "tensor": lambda shape: Shaped(list(shape)),
     "tensors": lambda shapes: [Shaped(list(shape)) for shape in shapes],
     # The language of rules.
@@ -138,6 +162,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "removed": _removed,
     "replaced": _replaced,
     "steps": _steps,
+    "scaled": lambda size, factor: torch.sym_int(size * factor),
     "normalize_axis": _axis,
     # Moves.
     **dict.fromkeys(("flip", "copy", "scatter", "cast"), _unchanged),

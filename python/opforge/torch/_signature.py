@@ -9,6 +9,7 @@ import torch
 
 from opforge._core import AttrSpec, Descriptor, TensorSpec
 
+_LISTS = ("ints", "pairs", "floats")
 _ATTR_TYPES = {
     "bool": "bool",
     "int": "SymInt",
@@ -16,10 +17,13 @@ _ATTR_TYPES = {
     "scalar": "Scalar",
     "ints": "SymInt[]",
     "pairs": "SymInt[]",
+    "floats": "float[]",
     "dtype": "ScalarType",
     "word": "str",
     "device": "Device",
 }
+# A schema has no unions, so a word in place of integers passes as a number from here on.
+FIRST_WORD = -(2**61)
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,12 @@ class _Parameter:
         return f"{self.type} {self.name}" + (f"={self.default}" if self.default else "")
 
 
-def _flat(value: Any, name: str) -> Any:
-    """A bare integer, or a list of pairs, as a list of integers."""
+def _flat(value: Any, name: str, attr: AttrSpec) -> Any:
+    """A bare number, a list of pairs or a word, as a list of numbers."""
+    if isinstance(value, str) and attr.words:
+        if value not in attr.words:
+            raise ValueError(f"{name}: {attr.name} is '{value}'; it must be one of {', '.join(attr.words)}")
+        return [FIRST_WORD + attr.words.index(value)]
     if not isinstance(value, list | tuple):
         return None if value is None else [value]
     if not any(isinstance(item, list | tuple) for item in value):
@@ -53,7 +61,7 @@ def _spelt(value: object) -> str | None:
 
 
 def _default(attr: AttrSpec) -> Any:
-    return _flat(attr.default, attr.name) if attr.type == "pairs" else attr.default
+    return _flat(attr.default, attr.name, attr) if attr.type in _LISTS else attr.default
 
 
 def _attr_parameter(attr: AttrSpec) -> _Parameter:
@@ -75,11 +83,14 @@ class Signature:
     def __init__(self, op: Descriptor, *, is_backward: bool) -> None:
         self.op = op
         self.updated = [spec.updates for spec in op.outputs if spec.updates >= 0]
+        # A composition's, which it does not return. They do not keep it from having a gradient.
+        self.silently_updated = [spec.updates for spec in op.inputs if spec.updates >= 0]
+        written = self.updated + self.silently_updated
         self.outputs = [spec for spec in op.outputs if spec.updates < 0]
         parameters = [
             _Parameter(
                 spec.name.replace(" ", "__"),  # Only a name of opforge's own has a space.
-                _tensor_type(spec, f"(a{slot}!)" * (slot in self.updated)),
+                _tensor_type(spec, f"(a{slot}!)" * (slot in written)),
                 "None" if spec.is_optional else None,
             )
             for slot, spec in enumerate(op.inputs)
@@ -96,9 +107,9 @@ class Signature:
         self.positional = list(dict.fromkeys([*leading, *range(len(op.inputs))]))
         is_in_order = self.positional == list(range(len(parameters)))
         self._count_in_order = len(parameters) if is_in_order else None
-        self.list_names = {attr.name for attr in op.attrs if attr.type in ("ints", "pairs")}
+        self.lists = {attr.name: attr for attr in op.attrs if attr.type in _LISTS}
         self._list_places = {
-            i for i, slot in enumerate(self.positional) if parameters[slot].name in self.list_names
+            i: self.lists[parameters[slot].name] for i, slot in enumerate(self.positional) if parameters[slot].name in self.lists
         }
         self.number_names = {attr.name for attr in op.attrs if attr.type in ("float", "scalar")}
         self._positional_names = [parameters[slot].name for slot in self.positional]
@@ -128,10 +139,10 @@ class Signature:
     def with_flat_lists(
         self, arguments: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        name, places, names = self.op.name, self._list_places, self.list_names
+        name, places, names = self.op.name, self._list_places, self.lists
         return (
-            tuple(_flat(x, name) if i in places else x for i, x in enumerate(arguments)),
-            {key: _flat(x, name) if key in names else x for key, x in keywords.items()},
+            tuple(_flat(x, name, places[i]) if i in places else x for i, x in enumerate(arguments)),
+            {key: _flat(x, name, names[key]) if key in names else x for key, x in keywords.items()},
         )
 
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:

@@ -91,6 +91,18 @@ def new_output(
     return torch.empty(*shape or [()], dtype=dtype, device=device)  # A tuple is slower to parse.
 
 
+def new_with_channels(
+    shape: Sequence[Any], dtype: torch.dtype, device: torch.device, leader: torch.Tensor, axis: int
+) -> torch.Tensor:
+    """That axis lies last in its memory if it does in the leader's."""
+    rank = len(shape)
+    if leader.ndim == rank and -rank <= axis < rank and not leader.is_contiguous():
+        order = (*(k for k in range(rank) if k != axis % rank), axis % rank)
+        if leader.permute(order).is_contiguous():
+            return torch.empty_permuted(shape, order, dtype=dtype, device=device)
+    return new_output(shape, dtype, device, ())
+
+
 def _has_shape(x: torch.Tensor, shape: Sequence[Any]) -> bool:
     pairs = zip(x.shape, shape, strict=False)
     return x.ndim == len(shape) and all(guard_or_false(a == b) for a, b in pairs)

@@ -92,6 +92,28 @@ void run(const Call& call, Body body) {
   }
 }
 
+void update(const Call& call, const Op& assign, const Op& constant, std::initializer_list<Update> updates) {
+  for (const auto& [input, value] : updates) {
+    const TensorSpec& spec = call.op.inputs[input];
+    const Tensor& target = call.input(input);
+    if (spec.updates < 0) return;
+    if (!value) continue;
+    if (rule::equal(value->shape(), target.shape()).is_false() || !target.defined()) {
+      fail<ValueError>(spec.name, " is ", target, ", so it cannot be updated with ", *value);
+    }
+    if (target.has_data()) check_writable(target, "", spec.name);
+  }
+  // A value that views one of the targets must not see another's update.
+  std::vector<std::pair<Tensor, Tensor>> writes;
+  for (const auto& [input, value] : updates) {
+    const Tensor& target = call.input(input);
+    if (!value) continue;
+    const Tensor own = autograd::converted(apply(constant, {*value}), target.dtype());
+    writes.emplace_back(target, views_an_input(own, call.inputs) ? clone(own, own.device()) : own);
+  }
+  for (const auto& [target, value] : writes) apply(assign, {target, value});
+}
+
 void run_backward(const Call& call, const Op& forward, Body body,
                   std::initializer_list<int> outputs, body::Delivery deliver) {
   Results inputs = forward_inputs(call, forward);

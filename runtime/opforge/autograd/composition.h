@@ -22,6 +22,14 @@ void infer_shapes(const Call& call, const Op& forward, Body body, OutputShapes& 
 
 void run(const Call& call, Body body);
 
+// Of the inputs that the body overwrites without returning them. Nothing is written for None.
+struct Update {
+  int input;
+  std::optional<Tensor> value;
+};
+// `assign` and `constant` are the ops of those meanings. A backward op's `call` writes nothing.
+void update(const Call& call, const Op& assign, const Op& constant, std::initializer_list<Update> updates);
+
 // Runs the body again under a tape, for the gradients numbered in `outputs`. A tape that meets the
 // forward op itself follows the body's calls instead, if the op is inlined.
 void run_backward(const Call& call, const Op& forward, Body body,

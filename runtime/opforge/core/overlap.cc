@@ -54,4 +54,23 @@ Ints axes_by_stride(const Strides& strides) {
   return axes;
 }
 
+bool lies_last(const Tensor& tensor, int axis) {
+  const auto rank = static_cast<int>(tensor.ndim());
+  const int own = axis < 0 ? axis + rank : axis;
+  if (!tensor.has_data() || tensor.is_contiguous() || own < 0 || own >= rank) return false;
+  bool is_followed = false;
+  for (int other = own + 1; other < rank; ++other) {
+    if (tensor.shape()[other] == 1) continue;
+    if (std::abs(tensor.strides()[other]) <= std::abs(tensor.strides()[own])) return false;
+    is_followed = true;
+  }
+  return is_followed && tensor.shape()[own] > 1 && tensor.strides()[own] != 0;
+}
+
+Ints order_with_last(size_t rank, int axis) {
+  Ints order = axes_by_stride(Strides(rank, 0));
+  std::rotate(order.begin() + normalize_axis(axis, rank), order.begin() + normalize_axis(axis, rank) + 1, order.end());
+  return order;
+}
+
 }  // namespace opforge

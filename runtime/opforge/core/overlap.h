@@ -24,4 +24,11 @@ bool may_overlap_itself(const Tensor& tensor);
 // The axes by falling size of stride; ties keep their order.
 Ints axes_by_stride(const Strides& strides);
 
+// Whether an axis is innermost in memory although others follow it, as channels may be. A negative
+// axis counts from the end.
+bool lies_last(const Tensor& tensor, int axis);
+
+// The axes of such a tensor, the outermost first.
+Ints order_with_last(size_t rank, int axis);
+
 }  // namespace opforge

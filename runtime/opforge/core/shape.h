@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "opforge/core/limits.h"
 #include "opforge/core/small_vector.h"
@@ -13,6 +14,7 @@ using Shape = Ints;
 using Strides = Ints;  // In elements; zero and negative ones are allowed.
 using Pair = std::pair<int64_t, int64_t>;
 using Pairs = SmallVector<Pair, 6>;
+using Floats = std::vector<double>;
 
 // A dimension that is not known yet. Only shape inference accepts one.
 inline constexpr int64_t kUnknown = INT64_MIN;

@@ -31,6 +31,8 @@ std::string to_string(const Pair& pair) { return text("(", pair.first, ", ", pai
 
 std::string to_string(const Pairs& pairs) { return text("[", comma_separated(pairs), "]"); }
 
+std::string to_string(const Floats& values) { return text("[", comma_separated(values), "]"); }
+
 std::string to_string(const IndexFault& fault) {
   const std::string index =
       fault.is_signed ? text(fault.index) : text(static_cast<uint64_t>(fault.index));

@@ -20,6 +20,7 @@ std::string to_string(Device device);
 std::string to_string(const Ints& values);
 std::string to_string(const Pair& pair);
 std::string to_string(const Pairs& pairs);
+std::string to_string(const Floats& values);
 std::string to_string(const IndexFault& fault);
 
 template <class T>

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <utility>
 
 #include "opforge/core/error.h"
 
@@ -18,6 +19,8 @@ std::atomic<TaskRunner> lent_runner = nullptr;
 // libgomp hangs in the child of a process that has used it, also if the host program was the user.
 std::atomic<bool> forked = false;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+thread_local bool is_in_task = false;
 
 void run_with_openmp(int count, FunctionRef<void(int)> task) {
 #pragma omp parallel for num_threads(count) schedule(static, 1)
@@ -32,9 +35,12 @@ void run_tasks(int count, FunctionRef<void(int)> task) {
   int first_failed = count;
   const TaskRunner lent = lent_runner;
   (lent != nullptr ? lent : run_with_openmp)(count, [&](int index) {
+    const bool was_in_task = std::exchange(is_in_task, true);
     try {
       task(index);
+      is_in_task = was_in_task;
     } catch (...) {
+      is_in_task = was_in_task;
       const std::lock_guard lock(mutex);
       if (index > first_failed) return;
       first_failed = index;
@@ -47,7 +53,7 @@ void run_tasks(int count, FunctionRef<void(int)> task) {
 }  // namespace
 
 int num_threads() {
-  if (forked && lent_runner == nullptr) return 1;
+  if (is_in_task || (forked && lent_runner == nullptr)) return 1;
   const int chosen = chosen_threads;
   return chosen > 0 ? chosen : omp_get_max_threads();
 }

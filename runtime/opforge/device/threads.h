@@ -7,7 +7,8 @@
 
 namespace opforge {
 
-// The most threads that one op uses. By default OpenMP's number, which OMP_NUM_THREADS sets.
+// The most threads that one op uses. By default OpenMP's number, which OMP_NUM_THREADS sets. Within
+// a parallel loop it is 1.
 int num_threads();
 // 0 returns to the default.
 void set_num_threads(int count);

@@ -8,12 +8,13 @@ namespace {
 
 constexpr const char* kAttrTypeNames[] = {
     "a bool",          "an integer", "a number", "a number", "a list of integers",
-    "a list of pairs", "a dtype",    "a word",   "a device",
+    "a list of pairs", "a dtype",    "a word",   "a device", "a list of numbers",
 };
 
-bool has_type(const Attr& attr, AttrType type) {
+bool has_type(const Attr& attr, const AttrSpec& spec) {
   const Scalar* number = std::get_if<Scalar>(&attr);
-  switch (type) {
+  if (std::holds_alternative<std::string_view>(attr)) return !spec.words.empty();
+  switch (spec.type) {
     case AttrType::kBool:
       return number != nullptr && number->kind() == Kind::kBool;
     case AttrType::kInt:
@@ -30,8 +31,10 @@ bool has_type(const Attr& attr, AttrType type) {
       return std::holds_alternative<DType>(attr) && std::get<DType>(attr).defined();
     case AttrType::kDevice:
       return std::holds_alternative<Device>(attr);
+    case AttrType::kFloats:
+      return std::holds_alternative<Floats>(attr);
     default:
-      return std::holds_alternative<std::string_view>(attr);
+      return false;
   }
 }
 
@@ -62,7 +65,7 @@ std::string describe(const Attr& attr) {
 // Out of line, so that an op without attributes does not pay for its frame.
 __attribute__((noinline)) void check_attr(const AttrSpec& spec, const Attr& attr) {
   if (spec.optional && attr.index() == 0) return;
-  if (!has_type(attr, spec.type)) {
+  if (!has_type(attr, spec)) {
     fail<TypeError>(spec.name, " must be ", kAttrTypeNames[static_cast<int>(spec.type)], ", not ",
                     describe(attr));
   }

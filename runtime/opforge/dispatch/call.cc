@@ -31,21 +31,32 @@ std::optional<Ints> shared_order(const Call& call, const Shape& shape) {
   return order;
 }
 
+// A gradient follows its own input, unless only the shape of that is known.
+std::optional<Ints> channel_order(const Call& call, const TensorSpec& spec, const Shape& shape) {
+  if (call.op.channel_axis == 0) return std::nullopt;
+  const bool follows_own = spec.gradient_of >= 0 && call.input(spec.gradient_of).has_data();
+  const Tensor& leader = follows_own ? call.input(spec.gradient_of) : layout_leader(call);
+  if (leader.ndim() != shape.size() || !lies_last(leader, call.op.channel_axis)) return std::nullopt;
+  return order_with_last(shape.size(), call.op.channel_axis);
+}
+
 // A kernel's new outputs are allocated here. Any other body allocates its own, or gives views.
-void allocate_fresh(const Call& call, Tensor& output) {
+void allocate_fresh(const Call& call, const TensorSpec& spec, Tensor& output) {
   const Family family = call.op.family;
   if (family != Family::kMap && family != Family::kReduce) return;
   const Shape& shape = output.shape();
-  const auto order = family == Family::kMap ? shared_order(call, shape) : std::nullopt;
+  const auto order = family == Family::kMap ? shared_order(call, shape) : channel_order(call, spec, shape);
   output = order ? allocate(shape, output.dtype(), output.device(), *order)
                  : allocate(shape, output.dtype(), output.device());
 }
 
 // Whether writing to `given` could change an input before it is read.
 bool clobbers_input(const Call& call, const TensorSpec& spec, const Tensor& given) {
-  const bool may_be_input = call.op.family == Family::kMap || spec.in_place;
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
+  const Family family = call.op.family;
+  for (int i = 0; i < std::ssize(call.inputs); ++i) {
     if (call.op.inputs[i].shape_only) continue;
+    const bool may_be_input =
+        family == Family::kMap || (spec.in_place && (family != Family::kMove || i == spec.updates));
     for (const Tensor& input : call.inputs[i]) {
       if (may_overlap(given, input) && !(may_be_input && same_elements(given, input))) return true;
     }
@@ -93,7 +104,7 @@ class Route {
       if (!is_wanted || !own.defined()) {
         own = Tensor();
       } else if (!writes_) {
-        allocate_fresh(call, own);
+        allocate_fresh(call, spec_, own);
       } else if (!call.op.data_dependent) {
         // With memory of its own, or a move might return a view of its input.
         own = allocate(own.shape(), own.dtype(), own.device());
@@ -207,6 +218,10 @@ __attribute__((noinline)) void run_inlined(const Op& op, std::span<const Input> 
 }
 
 }  // namespace
+
+const Tensor& layout_leader(const Call& call) {
+  return call.input(0).has_data() ? call.input(0) : call.inputs.back()[0];
+}
 
 int64_t elements_touched(const Call& call) {
   int64_t count = 0;

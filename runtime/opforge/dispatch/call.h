@@ -72,6 +72,16 @@ struct ListArgument {
 using IntsArgument = ListArgument<false>;
 using OptionalInts = ListArgument<true>;
 
+// An `ints` argument that has words too.
+struct IntsOrWord : IntsArgument {
+  using IntsArgument::IntsArgument;
+  // NOLINTBEGIN(google-explicit-constructor)
+  IntsOrWord(std::string_view word) : IntsArgument(Ints()) { attr = word; }
+  template <size_t N>
+  IntsOrWord(const char (&word)[N]) : IntsOrWord(std::string_view(word)) {}
+  // NOLINTEND(google-explicit-constructor)
+};
+
 // A list of tensors as an argument: braces, a vector or a span.
 struct TensorList : std::span<const Tensor> {
   using span::span;

@@ -1,4 +1,5 @@
 // The primitives that move elements by a tensor of indices: gather and scatter.
+#include "opforge/core/overlap.h"
 #include "opforge/core/views.h"
 #include "opforge/device/memory.h"
 #include "opforge/dispatch/mixers.h"
@@ -146,7 +147,7 @@ class ScatterNode final : public Node {
 
   void scatter(const Tensor& table, const Tensor& start, const Tensor& index,
                const Tensor& values) const {
-    kernels::copy(table, start);
+    if (!same_elements(table, start)) kernels::copy(table, start);
     (adds_ ? kernels::scatter_add : kernels::scatter)(corner(table), picks_.axis(), index, values);
   }
 

@@ -18,7 +18,7 @@ using Input = std::span<const Tensor>;
 using Results = std::vector<std::vector<Tensor>>;
 
 // Monostate is None. Numbers of every attribute type are Scalars, and words are string_views.
-using Attr = std::variant<std::monostate, Scalar, Ints, Pairs, DType, std::string_view, Device>;
+using Attr = std::variant<std::monostate, Scalar, Ints, Pairs, DType, std::string_view, Device, Floats>;
 
 // Only an op's last attribute can be a device. It says where the op runs if no tensor does.
 enum class AttrType : uint8_t {
@@ -30,14 +30,15 @@ enum class AttrType : uint8_t {
   kPairs,
   kDType,
   kWord,
-  kDevice
+  kDevice,
+  kFloats
 };
 
 struct AttrSpec {
   const char* name;
   AttrType type;
   bool optional;
-  std::span<const std::string_view> words;
+  std::span<const std::string_view> words;  // A list of integers may have some in its place.
   Attr (*default_value)(const AttrSpec& own) = nullptr;  // Null if it has none.
   const void* context = nullptr;                         // For that function.
 };
@@ -50,11 +51,14 @@ struct TensorSpec {
   // For a gradient, the input whose shape and dtype it has; else -1. An input that is no float
   // has no gradient, and leaves the output undefined.
   int gradient_of;
-  int updates = -1;  // For an output, the input that it overwrites.
+  // For an output, the input that it overwrites. For an input that a composition may overwrite
+  // without returning it, its own index.
+  int updates = -1;
   // For a gradient: whether it comes from a move's plan, run backwards.
   bool adjoint = false;
   bool optional = false;  // An input that may be an undefined tensor, which stands for None.
-  // An output of a row program. It may be an input, as each element is written after its last read.
+  // An output of a row program may be an input, as each element is written after its last read.
+  // That of a scatter may be the input that it updates.
   bool in_place = false;
 };
 
@@ -114,6 +118,8 @@ struct Op {
   bool is_predicate = false;     // Its first output is always bool, as a comparison's is.
   bool is_element_wise = false;  // A kernel without `over`, which may take lists of tensors.
   bool checks_indices = false;   // It may find a bad one after it has begun to write.
+  // Unless it is 0: if that axis lies last in an input's memory, it does so in new outputs too.
+  int channel_axis = 0;
   // Two variants, which spare the gradient work. `saving` has one more output, a list with some
   // values for each row. `from_saved` is the backward op with that list as one more input, and
   // perhaps the forward output as an optional one. Either may be null.

@@ -171,6 +171,25 @@ Int steps(Scalar start, Scalar stop, Scalar step) {
   return distance > 0 && stride > 0 ? static_cast<int64_t>((distance - 1) / stride + 1) : 0;
 }
 
+Int scaled(Int size, double factor) {
+  if (!size.known()) return size;
+  const double product = math::floor(static_cast<double>(size.value) * factor);
+  if (!(magnitude(product) < 0x1p62)) fail<ValueError>("cannot scale ", size, " by ", factor);
+  return static_cast<int64_t>(product);
+}
+
+Ints sized_attr(const Call& call, int attr, size_t length, int otherwise) {
+  const auto* given = std::get_if<Ints>(&call.attrs[attr]);
+  if (otherwise >= 0 && (given == nullptr || given->empty())) {
+    return sized_attr(call, otherwise, length);
+  }
+  if (given == nullptr || given->size() == 1) return Ints(length, given == nullptr ? 0 : (*given)[0]);
+  if (given->size() != length) {
+    fail<ValueError>(call.op.attrs[attr].name, " is ", *given, "; it must be one integer, or ", length);
+  }
+  return *given;
+}
+
 Ints repeat(const Ints& items, Int times) {
   check_length(maximum(len(items), 1) * times);
   Ints result;

@@ -55,6 +55,19 @@ Pairs pairs(const std::vector<Ints>& lists);
 // How many numbers lie from `start` up to but without `stop`, `step` apart. Exact for integers.
 Int steps(Scalar start, Scalar stop, Scalar step);
 
+// The size times the factor, rounded down.
+Int scaled(Int size, double factor);
+
+// An `ints` attribute with `length` items, where one stands for all. None or an empty list stands
+// for the attribute `otherwise`, if there is one, and a word for zeros.
+Ints sized_attr(const Call& call, int attr, size_t length, int otherwise = -1);
+
+// Empty if the attribute has integers.
+inline std::string_view word_of(const Attr& attr) {
+  const auto* word = std::get_if<std::string_view>(&attr);
+  return word != nullptr ? *word : std::string_view();
+}
+
 inline std::optional<Ints> one_axis(Int axis) { return Ints{known(axis)}; }
 inline std::optional<Ints> one_axis(const std::optional<int64_t>& axis) {
   return axis ? one_axis(Int(*axis)) : std::nullopt;

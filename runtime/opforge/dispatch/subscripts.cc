@@ -3,7 +3,8 @@
 #include "opforge/core/overlap.h"
 #include "opforge/core/views.h"
 #include "opforge/dispatch/bodies.h"
-#include "opforge/native/native.h"
+#include "opforge/dispatch/outputs.h"
+#include "opforge/kernels/walk.h"
 
 namespace opforge::subscripts {
 namespace {
@@ -12,32 +13,6 @@ Shape leading(const Shape& shape, int named) { return {shape.begin(), shape.end(
 
 Shape with_batch(const Shape& batch, const Shape& shape, int named) {
   return rule::concatenate<Shape>(batch, Shape(shape.end() - named, shape.end()));
-}
-
-Tensor reshaped(const Tensor& x, const Shape& shape) {
-  const std::optional<Tensor> view = views::reshape(x, shape);
-  return view ? *view : views::reshape(kernels::dense_copy(x, x.dtype()), shape).value();
-}
-
-Shape sizes_along(const Tensor& x, const Ints& axes) {
-  Shape sizes;
-  for (const int64_t axis : axes) sizes.push_back(x.shape()[axis]);
-  return sizes;
-}
-
-Tensor with_one_batch_axis(const Factor& factor, const Shape& batch) {
-  if (factor.named < 0) return factor.tensor;
-  const Shape& own = factor.tensor.shape();
-  const Tensor whole = views::broadcast_to(factor.tensor, with_batch(batch, own, factor.named));
-  return reshaped(whole, with_batch({element_count(batch)}, own, factor.named));
-}
-
-Tensor as_matrices(const Tensor& x, const Factor& factor, DType dtype) {
-  Shape shape = sizes_along(x, factor.batch);
-  for (const Ints* axes : {&factor.rows, &factor.columns})
-    shape.push_back(element_count(sizes_along(x, *axes)));
-  const Ints order = rule::concatenate<Ints>(factor.batch, factor.rows, factor.columns);
-  return reshaped(views::permute(kernels::converted(x, dtype), order), shape);
 }
 
 }  // namespace
@@ -97,7 +72,8 @@ Tensor working(const Tensor& output, bool is_added_to, const Shape& batch, int n
   const Shape shape = named < 0 ? output.shape() : with_batch(batch, output.shape(), named);
   const bool is_whole = element_count(shape) == output.size();
   if (is_whole && !(is_added_to && output.dtype().is_narrow())) return output;
-  return allocate(shape, compute_type(output.dtype()), output.device());
+  const Ints order = is_whole && shape == output.shape() ? memory_order(output, shape.size()) : rule::range(0, std::ssize(shape), 1);
+  return allocate(shape, compute_type(output.dtype()), output.device(), order);
 }
 
 void deliver(const Tensor& output, const Tensor& working) {
@@ -107,19 +83,12 @@ void deliver(const Tensor& output, const Tensor& working) {
   kernels::reduce(Combiner::kSum, source(working), working.shape(), output);
 }
 
-Tensor multiply(const Factor& left, const Factor& right, const Shape& batch) {
-  const Tensor a = with_one_batch_axis(left, batch);
-  const Tensor b = with_one_batch_axis(right, batch);
-  const DType dtype = result_type(compute_type(a.dtype()), compute_type(b.dtype()));
-  const Shape outer = sizes_along(a, left.batch);
-  const Shape rows = sizes_along(a, left.rows);
-  const Shape columns = sizes_along(b, right.columns);
-  const Shape matrices =
-      rule::concatenate<Shape>(outer, Shape{element_count(rows), element_count(columns)});
-  const Tensor y = allocate(matrices, dtype, a.device());
-  if (y.size() > 0)
-    native::multiply_matrices(as_matrices(a, left, dtype), as_matrices(b, right, dtype), y);
-  return views::reshape(y, rule::concatenate<Shape>(outer, rows, columns)).value();
+bool has_channels_last(const Call& call) {
+  return lies_last(layout_leader(call), call.op.channel_axis);
+}
+
+Tensor with_last(const Tensor& x, int axis) {
+  return x.has_data() ? views::permute(x, order_with_last(x.ndim(), axis)) : x;
 }
 
 }  // namespace opforge::subscripts

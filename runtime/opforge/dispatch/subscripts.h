@@ -2,6 +2,9 @@
 #pragma once
 
 #include "opforge/dispatch/op.h"
+#include "opforge/dispatch/products.h"
+#include "opforge/dispatch/tiles.h"
+#include "opforge/kernels/cpu/nest_tasks.h"
 #include "opforge/kernels/nests.h"
 
 namespace opforge::subscripts {
@@ -33,16 +36,9 @@ Tensor scratch(Shape sizes, const Ints& order, Repr type, Device device);
 Tensor working(const Tensor& output, bool is_added_to, const Shape& batch, int named);
 void deliver(const Tensor& output, const Tensor& working);
 
-// Some axes of a tensor, as a batch of matrices. With `named`, its first axis is that of `...`.
-struct Factor {
-  const Tensor& tensor;
-  int named;
-  Ints batch;
-  Ints rows;
-  Ints columns;
-};
-
-// The products, with an axis for each of the batch's, the left rows' and the right columns'.
-Tensor multiply(const Factor& left, const Factor& right, const Shape& batch);
+// Whether to run the schedule for tensors whose channels lie last, and a view of one of those with
+// that axis last.
+bool has_channels_last(const Call& call);
+Tensor with_last(const Tensor& x, int axis);
 
 }  // namespace opforge::subscripts

@@ -10,6 +10,7 @@
 #include "opforge/kernels/row.h"
 
 // Names the tables `name` of all instruction sets, and the CUDA one where there is one.
+#define OPFORGE_BASELINE_FOR_EACH_ISA(name) baseline::name, baseline::name, baseline::name
 #if defined(__x86_64__) && !defined(OPFORGE_ONE_ISA)
 #define OPFORGE_DECLARE_FOR_EACH_ISA(declaration) \
   namespace baseline {                            \
@@ -27,7 +28,7 @@
   namespace baseline {                            \
   extern const declaration;                       \
   }
-#define OPFORGE_FOR_EACH_ISA(name) baseline::name, baseline::name, baseline::name
+#define OPFORGE_FOR_EACH_ISA OPFORGE_BASELINE_FOR_EACH_ISA
 #endif
 
 #if OPFORGE_WITH_CUDA

@@ -2,6 +2,7 @@
 #include "opforge/device/memory.h"
 #include "opforge/kernels/families.h"
 #include "opforge/kernels/jobs.h"
+#include "opforge/kernels/walk.h"
 
 namespace opforge::kernels {
 namespace {
@@ -54,6 +55,13 @@ void copy_inside(Tensor out, Tensor in, const Ints& start) {
   copy(out, in);
 }
 
+// The order of its axes that would make it contiguous, if it is not so already.
+std::optional<Ints> dense_order(const Tensor& out) {
+  if (out.is_contiguous()) return std::nullopt;
+  const Ints order = memory_order(out, out.ndim());
+  return views::permute(out, order).is_contiguous() ? std::optional(order) : std::nullopt;
+}
+
 bool joins_in_one_pass(const Tensor& out, std::span<const Tensor> inputs) {
   const bool large = inputs.size() > cuda::kMostJoined || out.size() > cuda::kMostJoinedElements;
   if (large && out.device().is_cuda()) return false;
@@ -66,6 +74,12 @@ bool joins_in_one_pass(const Tensor& out, std::span<const Tensor> inputs) {
 
 void window(const Tensor& out, const Tensor& in, const Ints& start, Edge edge, Scalar fill) {
   if (out.size() == 0) return;
+  if (const std::optional<Ints> order = dense_order(out)) {
+    Ints moved;
+    for (size_t k = 0; k < start.size(); ++k) moved.push_back(start[(*order)[k]]);
+    const Tensor source = start.empty() ? in : views::permute(in, *order);
+    return window(views::permute(out, *order), source, moved, edge, fill);
+  }
   if (!out.is_contiguous()) {
     const Tensor dense = allocate(out.shape(), out.dtype(), out.device());
     window(dense, in, start, edge, fill);
@@ -91,6 +105,12 @@ void fill(const Tensor& out, Scalar value) {
 
 void join(const Tensor& out, std::span<const Tensor> inputs, int axis) {
   if (out.size() == 0) return;
+  if (const std::optional<Ints> order = dense_order(out)) {
+    std::vector<Tensor> moved;
+    for (const Tensor& in : inputs) moved.push_back(views::permute(in, *order));
+    const auto place = std::find(order->begin(), order->end(), axis) - order->begin();
+    return join(views::permute(out, *order), moved, static_cast<int>(place));
+  }
   if (!joins_in_one_pass(out, inputs)) {
     int64_t end = 0;
     for (const Tensor& in : inputs) {

@@ -11,9 +11,6 @@ void true_coordinates(const Call& call);
 // NumPy's matmul of two inputs.
 void matrix_product(const Call& call);
 
-// For a kernel's sum of products. All three have one dtype and one batch, and `y` has elements.
-void multiply_matrices(const Tensor& a, const Tensor& b, const Tensor& y);
-
 // matmul, summed to the batch of a third input, without a matrix for each term of that sum.
 void summed_matrix_product(const Call& call);
 

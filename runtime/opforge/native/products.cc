@@ -1,9 +1,7 @@
 #include "opforge/native/products.h"
 
 namespace opforge::native {
-namespace {
 
-// The tensor's last axes. A vector lacks one of the two, and a dot product's result lacks both.
 Matrix matrix_of(const Tensor& x, bool has_rows, bool has_columns) {
   Matrix matrix = {static_cast<std::byte*>(x.data()), x.dtype().bytes(), 1, 1, 0, 0};
   size_t axis = x.ndim();
@@ -17,6 +15,8 @@ Matrix matrix_of(const Tensor& x, bool has_rows, bool has_columns) {
   }
   return matrix;
 }
+
+namespace {
 
 // `depth` counts the batch axes from the innermost one.
 int64_t batch_stride(const Tensor& operand, size_t depth) {
@@ -53,7 +53,7 @@ bool absorb(Product& product, const BatchAxis& axis) {
 
 }  // namespace
 
-Products::Products(const Tensor& x1, const Tensor& x2, const Tensor& y) : dtype(y.dtype()) {
+Products::Products(const Tensor& x1, const Tensor& x2, const Tensor& y) : dtype(x1.dtype()) {
   const bool has_rows = x1.ndim() > 1;
   const bool has_columns = x2.ndim() > 1;
   first = {matrix_of(x1, has_rows, true), matrix_of(x2, true, has_columns),

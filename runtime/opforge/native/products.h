@@ -1,4 +1,4 @@
-// A batch of matrix products as both backends see it: pointers, sizes and strides.
+// A batch of matrix products as cuBLAS and the plain loops see it: pointers, sizes and strides.
 #pragma once
 
 #include <cstddef>
@@ -48,6 +48,9 @@ struct Matrix {
   }
 };
 
+// The tensor's last axes. A vector lacks one of the two, and a dot product's result lacks both.
+Matrix matrix_of(const Tensor& x, bool has_rows = true, bool has_columns = true);
+
 // y = a b, of shapes (m, n), (m, k) and (k, n). None is empty.
 struct Product {
   Matrix a;
@@ -83,14 +86,14 @@ struct BatchAxis {
 };
 
 struct Products {
-  // From matmul's operands and result, which have one dtype and are not empty. Batch axes along
+  // From matmul's operands and result, which are not empty. Batch axes along
   // which only one operand varies become more rows or columns, where strides allow.
   Products(const Tensor& x1, const Tensor& x2, const Tensor& y);
 
   int64_t count() const;
   Product operator[](int64_t index) const;
 
-  DType dtype;
+  DType dtype;  // Of the factors. The result has that, or for cuBLAS float32.
   Product first;
   SmallVector<BatchAxis, 4> batch;  // Innermost first, and as few as possible.
 };

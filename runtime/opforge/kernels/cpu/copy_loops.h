@@ -8,7 +8,7 @@
 #include "opforge/kernels/cpu/copy_short.h"
 #include "opforge/kernels/cpu/loop.h"
 #include "opforge/kernels/cpu/routines.h"
-#include "opforge/kernels/cpu/vector.h"
+#include "opforge/kernels/cpu/transpose.h"
 
 namespace opforge::cpu {
 namespace {  // NOLINT(google-build-namespaces): each instruction set keeps its own copy.
@@ -85,31 +85,13 @@ inline void list_offsets(int64_t* to, int64_t first, const Runs& runs) {
 
 // ---- Transposes.
 
-// The lanes of the two vectors' lower or upper halves, in turn.
-template <size_t First, class V, size_t... I>
-OPFORGE_INLINE V zip(V a, V b, std::index_sequence<I...> /*lanes*/) {
-  return __builtin_shufflevector(a, b, (First + I / 2 + I % 2 * sizeof...(I))...);
-}
-
-// Each round of zips rotates the bits of (row, column) by one.
 template <int64_t Side, class Word>
 OPFORGE_INLINE void transpose_square(Word* out, int64_t pitch, const Word* in, int64_t stride) {
   using Row = Vector<Word, Side>;
   Row rows[Side];
 #pragma GCC unroll 16
   for (int64_t i = 0; i < Side; ++i) __builtin_memcpy(&rows[i], in + i * stride, sizeof(Row));
-#pragma GCC unroll 4
-  for (int64_t round = 1; round < Side; round *= 2) {
-    Row next[Side];
-#pragma GCC unroll 8
-    for (int64_t i = 0; i < Side / 2; ++i) {
-      constexpr auto kLanes = std::make_index_sequence<Side>();
-      next[2 * i] = zip<0>(rows[i], rows[i + Side / 2], kLanes);
-      next[2 * i + 1] = zip<Side / 2>(rows[i], rows[i + Side / 2], kLanes);
-    }
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < Side; ++i) rows[i] = next[i];
-  }
+  transpose_vectors(rows);
 #pragma GCC unroll 16
   for (int64_t i = 0; i < Side; ++i) __builtin_memcpy(out + i * pitch, &rows[i], sizeof(Row));
 }

@@ -84,7 +84,7 @@ cudaDataType data_type(DType dtype) {
 
 // `Sum` is the type of the sums, and so of the two factors.
 template <class Sum>
-void gemm(cublasHandle_t handle, const GemmCall& call, cudaDataType type) {
+void gemm(cublasHandle_t handle, const GemmCall& call, cudaDataType type, cudaDataType result) {
   const Sum one = 1;
   const Sum zero = 0;
   const auto form = [](const GemmOperand& x) { return x.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
@@ -92,7 +92,7 @@ void gemm(cublasHandle_t handle, const GemmCall& call, cudaDataType type) {
   check(api().gemm(handle, form(a), form(b), m, n, k, &one,                   //
                    a.data, type, a.leading_dimension, a.batch_stride,         //
                    b.data, type, b.leading_dimension, b.batch_stride, &zero,  //
-                   c.data, type, c.leading_dimension, c.batch_stride, count,
+                   c.data, result, c.leading_dimension, c.batch_stride, count,
                    sizeof(Sum) == 4 ? CUBLAS_COMPUTE_32F : CUBLAS_COMPUTE_64F,
                    CUBLAS_GEMM_DEFAULT));
 }
@@ -114,7 +114,8 @@ void multiply_with_cublas(const Products& products, Device device) {
   check(api().set_workspace(shared.handle, workspace, kWorkspaceBytes));
   const cudaDataType type = data_type(products.dtype);
   const auto run = type == CUDA_R_64F ? gemm<double> : gemm<float>;
-  plan_gemm(products, [&](const GemmCall& call) { run(shared.handle, call, type); });
+  const cudaDataType result = products.first.y.element_bytes == 4 ? CUDA_R_32F : type;
+  plan_gemm(products, [&](const GemmCall& call) { run(shared.handle, call, type, result); });
 }
 
 }  // namespace opforge::native

@@ -1,4 +1,4 @@
-#include "opforge/native/product_loops.h"
+#include "opforge/native/plain_products.h"
 
 #include "opforge/device/threads.h"
 #include "opforge/native/dot.h"

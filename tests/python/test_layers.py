@@ -1,0 +1,75 @@
+"""The layers against torch.nn.functional, on random arguments, with their gradients."""
+
+import random
+
+import opforge as of
+import pytest
+import torch
+from layer_calls import CALLS, tensor
+from torch.nn import functional
+
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+
+# Of a result's largest element. PyTorch's side is always in float64.
+TOLERANCES = {torch.float64: 1e-11, torch.float32: 2e-5, torch.bfloat16: 2**-7}
+TRIALS = {"cpu": 60, "cuda": 6}
+MOST_EMULATED_ELEMENTS = 1500
+
+
+def ours(x, dtype, device):
+    if not isinstance(x, torch.Tensor):
+        return x
+    own = torch.empty_strided(x.shape, x.stride(), dtype=dtype if x.is_floating_point() else x.dtype)
+    return of.asarray(of.from_dlpack(own.copy_(x)), device=device)
+
+
+def assert_close(got, wanted, dtype, context):
+    assert got.dtype.name == str(dtype).removeprefix("torch."), context
+    assert got.shape == wanted.shape, context
+    error = torch.from_dlpack(of.asarray(got, device="cpu")).double() - wanted
+    assert error.abs().max() <= TOLERANCES[dtype] * max(wanted.abs().max(), 1), context
+
+
+def evaluate(function, arguments, places, *varied):
+    """`arguments` has those by position under their numbers."""
+    given = arguments | dict(zip(places, varied, strict=True))
+    by_name = {key: value for key, value in given.items() if isinstance(key, str)}
+    return function(*(value for key, value in given.items() if key not in by_name), **by_name)
+
+
+def compare(name, arguments, draw, dtype, device):
+    """Gives whether the call is valid."""
+    floats = [k for k, x in arguments.items() if torch.is_tensor(x) and x.is_floating_point()]
+    updated = [k for k in floats if name == "batch_norm" and k in (1, 2)]
+    places = [k for k in floats if k not in updated]
+    own = {key: ours(value, dtype, device) for key, value in arguments.items()}
+    shown = {k: (x.shape, x.stride()) if torch.is_tensor(x) else x for k, x in arguments.items()}
+    context = f"{name}({shown}) in {dtype}"
+    varied = [arguments[k].detach().requires_grad_() for k in places]
+    try:
+        wanted = evaluate(getattr(functional, name), arguments, places, *varied)
+    except (RuntimeError, ValueError):
+        return False
+    y, pull_back = of.vjp(
+        lambda *xs: evaluate(getattr(of, name), own, places, *xs), *(own[k] for k in places)
+    )
+    assert_close(y, wanted, dtype, context)
+    for k in updated:
+        assert_close(own[k], arguments[k], dtype, f"input {k} of {context}")
+    arriving = tensor(draw, *wanted.shape)
+    gradients = pull_back(ours(arriving, dtype, device))
+    expected = torch.autograd.grad(wanted, varied, arriving)
+    for k, got, slope in zip(places, gradients, expected, strict=True):
+        assert_close(got, slope, dtype, f"the gradient of {k} in {context}")
+    return True
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_random_calls(name, device):
+    draw, valid = random.Random(f"{name} on {device}"), 0
+    while valid < TRIALS[device]:
+        by_position, by_name = CALLS[name](draw)
+        if device == "cuda" and sum(x.numel() for x in by_position if torch.is_tensor(x)) > MOST_EMULATED_ELEMENTS:
+            continue
+        dtype = list(TOLERANCES)[valid % len(TOLERANCES)]
+        valid += compare(name, dict(enumerate(by_position)) | by_name, draw, dtype, device)

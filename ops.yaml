@@ -1869,6 +1869,591 @@ ops:
     samples:
       - {x1: {shape: [n], sorted: true}, x2: [3, n]}
 
+  # --- Layers. They take the arguments of torch.nn.functional. ---
+
+  linear:
+    doc: input times the transpose of weight, plus bias.
+    <<: &weighted
+      inputs: {input: T, weight: T, bias: "T?"}
+      outputs: {y: T}
+      types: {T: floats}
+      grad: auto
+      unstable: &sums_of_products
+        overflow: Terms of both signs overflow, although their sum would fit.
+        infinity: Infinite terms of opposite signs, or an infinity times 0, give NaN.
+    dims: {input: [..., K], weight: [N, K], bias: [N]}
+    shape: replaced(input, -1, N)
+    kernel: y[..., n] = sum(input[..., k] * weight[n, k] for k in range(K)) + (0 if bias is None else bias[n])
+    examples:
+      - {input: [1, 2], weight: [[3, 4], [0, 1]], bias: [1, 2], y: [12, 4]}
+
+  conv1d:
+    <<: &convolution
+      <<: *weighted
+      require:
+        - groups > 0 and O % groups == 0 and C == I * groups
+        - min(stride) > 0 and min(dilation) > 0 and min(padding) >= 0 and min(weight.shape[2:]) > 0
+        - padding != "same" or max(stride) == 1
+        - >
+          padding == "same" or all(n + 2 * p > d * (k - 1)
+          for n, k, p, d in zip(input.shape[-len(stride):], weight.shape[2:], padding, dilation))
+      shape: >
+        input.shape[:-len(stride) - 1] + [O] + [n if padding == "same" else (n + 2 * p - d * (k - 1) - 1) // s + 1
+        for n, k, s, p, d in zip(input.shape[-len(stride):], weight.shape[2:], stride, padding, dilation)]
+    doc: >
+      Slides each filter of weight along input, which is (..., channels, length). The channels and the
+      filters fall into groups, and a filter sees only its own group's channels.
+    attrs:
+      stride: &ones1 {type: ints, length: 1, default: 1}
+      padding: {type: ints, length: 1, default: 0, words: [valid, same]}
+      dilation: *ones1
+      groups: &groups {type: int, default: 1}
+    dims: {input: [..., C, W], weight: [O, I, Q], bias: [O]}
+    channel_axis: -2
+    kernel: |
+      left = dilation[0] * (Q - 1) // 2 if padding == "same" else padding[0]
+      y[..., o, w] = sum(
+        input[..., o // (O // groups) * I + c, w * stride[0] + q * dilation[0] - left] * weight[o, c, q]
+        for c in range(I) for q in range(Q)) + (0 if bias is None else bias[o])
+    samples:
+      - {input: [2, 4, n], weight: [6, 2, 3], bias: [6], groups: 2, dilation: 2}
+    examples:
+      - {input: [[1, 2, 3]], weight: [[[1, 2]]], padding: 1, stride: 2, y: [[2, 8]]}
+      - {input: [[1, 2, 3]], weight: [[[1, 2]]], padding: same, y: [[5, 8, 3]]}
+
+  conv2d:
+    <<: *convolution
+    doc: As conv1d, for (..., channels, height, width).
+    attrs:
+      stride: &ones2 {type: ints, length: 2, default: 1}
+      padding: {type: ints, length: 2, default: 0, words: [valid, same]}
+      dilation: *ones2
+      groups: *groups
+    dims: {input: [..., C, H, W], weight: [O, I, P, Q], bias: [O]}
+    channel_axis: -3
+    kernel: |
+      top = dilation[0] * (P - 1) // 2 if padding == "same" else padding[0]
+      left = dilation[1] * (Q - 1) // 2 if padding == "same" else padding[1]
+      y[..., o, h, w] = sum(
+        input[..., o // (O // groups) * I + c, h * stride[0] + p * dilation[0] - top,
+          w * stride[1] + q * dilation[1] - left] * weight[o, c, p, q]
+        for c in range(I) for p in range(P) for q in range(Q)) + (0 if bias is None else bias[o])
+    samples:
+      - {input: [2, 3, n], weight: [3, 2, 2, 3], bias: [3], stride: [1, 2], padding: 1}
+
+  conv3d:
+    <<: *convolution
+    doc: As conv1d, for (..., channels, depth, height, width).
+    attrs:
+      stride: &ones3 {type: ints, length: 3, default: 1}
+      padding: {type: ints, length: 3, default: 0, words: [valid, same]}
+      dilation: *ones3
+      groups: *groups
+    dims: {input: [..., C, D, H, W], weight: [O, I, R, P, Q], bias: [O]}
+    channel_axis: -4
+    kernel: |
+      front = dilation[0] * (R - 1) // 2 if padding == "same" else padding[0]
+      top = dilation[1] * (P - 1) // 2 if padding == "same" else padding[1]
+      left = dilation[2] * (Q - 1) // 2 if padding == "same" else padding[2]
+      y[..., o, d, h, w] = sum(
+        input[..., o // (O // groups) * I + c, d * stride[0] + r * dilation[0] - front,
+          h * stride[1] + p * dilation[1] - top, w * stride[2] + q * dilation[2] - left] * weight[o, c, r, p, q]
+        for c in range(I) for r in range(R) for p in range(P) for q in range(Q)) + (0 if bias is None else bias[o])
+    samples:
+      - {input: [2, 2, n, 2], weight: [2, 1, 2, 2, 1], bias: [2], groups: 2, padding: [0, 1, 0]}
+
+  conv_transpose1d:
+    <<: &transposed_convolution
+      <<: *weighted
+      require:
+        - groups > 0 and C % groups == 0 and (bias is None or bias.shape == [M * groups])
+        - min(stride) > 0 and min(dilation) > 0 and min(padding) >= 0 and min(weight.shape[2:]) > 0
+        - all(0 <= extra < max(s, d) for extra, s, d in zip(output_padding, stride, dilation))
+        - >
+          all(n > 0 and (n - 1) * s + d * (k - 1) + extra >= 2 * p for n, k, s, p, extra, d in
+          zip(input.shape[-len(stride):], weight.shape[2:], stride, padding, output_padding, dilation))
+      shape: >
+        input.shape[:-len(stride) - 1] + [M * groups] + [(n - 1) * s - 2 * p + d * (k - 1) + extra + 1
+        for n, k, s, p, extra, d in
+        zip(input.shape[-len(stride):], weight.shape[2:], stride, padding, output_padding, dilation)]
+    doc: >
+      The transpose of conv1d: each element of input adds a multiple of its filters to the result.
+      output_padding lengthens that at its end.
+    attrs: {stride: *ones1, padding: &zeros1 {type: ints, length: 1, default: 0}, output_padding: *zeros1, groups: *groups, dilation: *ones1}
+    dims: {input: [..., C, W], weight: [C, M, Q]}
+    channel_axis: -2
+    kernel: |
+      size = C // groups
+      y[..., o, w] = sum(
+        input[..., o // M * size + c, j] * weight[o // M * size + c, o % M, q]
+        for c in range(size) for j in range(W) for q in range(Q)
+        if w == j * stride[0] + q * dilation[0] - padding[0]) + (0 if bias is None else bias[o])
+    samples:
+      - {input: [2, 4, n], weight: [4, 1, 3], bias: [2], groups: 2, stride: 2, padding: 1, output_padding: 1}
+    examples:
+      - {input: [[1, 2]], weight: [[[1, 2, 3]]], stride: 2, y: [[1, 2, 5, 4, 6]]}
+
+  conv_transpose2d:
+    <<: *transposed_convolution
+    doc: The transpose of conv2d.
+    attrs: {stride: *ones2, padding: &zeros2 {type: ints, length: 2, default: 0}, output_padding: *zeros2, groups: *groups, dilation: *ones2}
+    dims: {input: [..., C, H, W], weight: [C, M, P, Q]}
+    channel_axis: -3
+    kernel: |
+      size = C // groups
+      y[..., o, h, w] = sum(
+        input[..., o // M * size + c, i, j] * weight[o // M * size + c, o % M, p, q]
+        for c in range(size) for i in range(H) for j in range(W) for p in range(P) for q in range(Q)
+        if h == i * stride[0] + p * dilation[0] - padding[0] and w == j * stride[1] + q * dilation[1] - padding[1]
+      ) + (0 if bias is None else bias[o])
+    samples:
+      - {input: [2, 2, n], weight: [2, 3, 2, 2], bias: [3], stride: [2, 1]}
+
+  conv_transpose3d:
+    <<: *transposed_convolution
+    doc: The transpose of conv3d.
+    attrs: {stride: *ones3, padding: &zeros3 {type: ints, length: 3, default: 0}, output_padding: *zeros3, groups: *groups, dilation: *ones3}
+    dims: {input: [..., C, D, H, W], weight: [C, M, R, P, Q]}
+    channel_axis: -4
+    kernel: |
+      size = C // groups
+      y[..., o, d, h, w] = sum(
+        input[..., o // M * size + c, k, i, j] * weight[o // M * size + c, o % M, r, p, q]
+        for c in range(size) for k in range(D) for i in range(H) for j in range(W)
+        for r in range(R) for p in range(P) for q in range(Q)
+        if d == k * stride[0] + r * dilation[0] - padding[0] and h == i * stride[1] + p * dilation[1] - padding[1]
+        and w == j * stride[2] + q * dilation[2] - padding[2]) + (0 if bias is None else bias[o])
+    samples:
+      - {input: [2, 2, n, 1], weight: [2, 1, 2, 1, 2], bias: [1], dilation: [2, 1, 1]}
+
+  max_pool1d:
+    <<: &max_pooling
+      <<: &pooling
+        inputs: {input: T}
+        outputs: {y: T}
+        types: {T: floats}
+        grad: auto
+      require:
+        - not return_indices
+        - min(kernel_size) > 0 and min(stride) > 0 and min(dilation) > 0
+        - all(0 <= 2 * p <= k for p, k in zip(padding, kernel_size))
+        - >
+          all(n > 0 and n + 2 * p + (s - 1 if ceil_mode else 0) > d * (k - 1)
+          for n, k, s, p, d in zip(input.shape[-len(stride):], kernel_size, stride, padding, dilation))
+      shape: >
+        input.shape[:-len(stride)] + [min(n + 2 * p + (s - 1 if ceil_mode else 0) - d * (k - 1) - 1, n + p - 1) // s + 1
+        for n, k, s, p, d in zip(input.shape[-len(stride):], kernel_size, stride, padding, dilation)]
+    doc: >
+      The largest element of each window along input, which is (..., channels, length). The first such
+      element gets the gradient. With ceil_mode, a last window may reach past the padding.
+    attrs:
+      kernel_size: &window1 {type: ints, length: 1}
+      stride: &stride1 {type: "ints?", length: 1, default: null, else: kernel_size}
+      padding: *zeros1
+      dilation: *ones1
+      ceil_mode: &off {type: bool, default: false}
+      return_indices: *off
+    dims: {input: [..., C, W]}
+    channel_axis: -2
+    kernel: |
+      y[..., c, w] = first_max(
+        input[..., c, w * stride[0] + q * dilation[0] - padding[0]] for q in range(kernel_size[0]))
+    samples:
+      - {input: [2, 3, n], kernel_size: 3, stride: 2, padding: 1, return_indices: false}
+    examples:
+      - {input: [[1, 3, 2, 0, 4]], kernel_size: 2, ceil_mode: true, y: [[3, 2, 4]]}
+
+  max_pool2d:
+    <<: *max_pooling
+    doc: As max_pool1d, for (..., channels, height, width).
+    attrs:
+      kernel_size: &window2 {type: ints, length: 2}
+      stride: &stride2 {type: "ints?", length: 2, default: null, else: kernel_size}
+      padding: *zeros2
+      dilation: *ones2
+      ceil_mode: *off
+      return_indices: *off
+    dims: {input: [..., C, H, W]}
+    channel_axis: -3
+    kernel: |
+      y[..., c, h, w] = first_max(
+        input[..., c, h * stride[0] + p * dilation[0] - padding[0], w * stride[1] + q * dilation[1] - padding[1]]
+        for p in range(kernel_size[0]) for q in range(kernel_size[1]))
+    samples:
+      - {input: [2, 4, n], kernel_size: [2, 3], stride: [1, 2], padding: [0, 1], dilation: [2, 1], return_indices: false}
+
+  max_pool3d:
+    <<: *max_pooling
+    doc: As max_pool1d, for (..., channels, depth, height, width).
+    attrs:
+      kernel_size: &window3 {type: ints, length: 3}
+      stride: &stride3 {type: "ints?", length: 3, default: null, else: kernel_size}
+      padding: *zeros3
+      dilation: *ones3
+      ceil_mode: *off
+      return_indices: *off
+    dims: {input: [..., C, D, H, W]}
+    channel_axis: -4
+    kernel: |
+      y[..., c, d, h, w] = first_max(
+        input[..., c, d * stride[0] + r * dilation[0] - padding[0], h * stride[1] + p * dilation[1] - padding[1],
+          w * stride[2] + q * dilation[2] - padding[2]]
+        for r in range(kernel_size[0]) for p in range(kernel_size[1]) for q in range(kernel_size[2]))
+    samples:
+      - {input: [2, 3, n, 2], kernel_size: 2, return_indices: false}
+
+  avg_pool1d:
+    <<: &average_pooling
+      <<: *pooling
+      require:
+        - min(kernel_size) > 0 and min(stride) > 0
+        - all(0 <= 2 * p <= k for p, k in zip(padding, kernel_size))
+        - >
+          all(n > 0 and n + 2 * p + (s - 1 if ceil_mode else 0) >= k
+          for n, k, s, p in zip(input.shape[-len(stride):], kernel_size, stride, padding))
+        - divisor_override is None or divisor_override != 0
+      shape: >
+        input.shape[:-len(stride)] + [min(n + 2 * p + (s - 1 if ceil_mode else 0) - k, n + p - 1) // s + 1
+        for n, k, s, p in zip(input.shape[-len(stride):], kernel_size, stride, padding)]
+      unstable: &overflowing_mean
+        overflow: The sum of the terms overflows, although their mean would fit.
+    doc: >
+      The mean of each window along input, which is (..., channels, length). With count_include_pad,
+      the padding counts as zeros. With ceil_mode, a last window may reach past the padding.
+    attrs:
+      kernel_size: *window1
+      stride: *stride1
+      padding: *zeros1
+      ceil_mode: *off
+      count_include_pad: &on {type: bool, default: true}
+      divisor_override: &divisor {type: "int?", default: null}
+    dims: {input: [..., C, W]}
+    channel_axis: -2
+    kernel: |
+      edge = padding[0] if count_include_pad else 0
+      left[w] = w * stride[0] - padding[0]
+      count[w] = minimum(left[w] + kernel_size[0], W + edge) - maximum(left[w], -edge)
+      y[..., c, w] = sum(input[..., c, left[w] + q] for q in range(kernel_size[0])) / (
+        count[w] if divisor_override is None else divisor_override)
+    samples:
+      - {input: [2, 3, n], kernel_size: 3, stride: 2, padding: 1}
+    examples:
+      - {input: [[2, 4, 8]], kernel_size: 2, padding: 1, count_include_pad: false, y: [[2, 6]]}
+
+  avg_pool2d:
+    <<: *average_pooling
+    doc: As avg_pool1d, for (..., channels, height, width).
+    attrs: {kernel_size: *window2, stride: *stride2, padding: *zeros2, ceil_mode: *off, count_include_pad: *on, divisor_override: *divisor}
+    dims: {input: [..., C, H, W]}
+    channel_axis: -3
+    kernel: |
+      counted = 1 if count_include_pad else 0
+      top[h] = h * stride[0] - padding[0]
+      left[w] = w * stride[1] - padding[1]
+      rows[h] = minimum(top[h] + kernel_size[0], H + counted * padding[0]) - maximum(top[h], -counted * padding[0])
+      columns[w] = minimum(left[w] + kernel_size[1], W + counted * padding[1]) - maximum(left[w], -counted * padding[1])
+      y[..., c, h, w] = sum(
+        input[..., c, top[h] + p, left[w] + q] for p in range(kernel_size[0]) for q in range(kernel_size[1])
+      ) / (rows[h] * columns[w] if divisor_override is None else divisor_override)
+    samples:
+      - {input: [2, 4, n], kernel_size: [2, 3], stride: [1, 2], padding: 1}
+
+  avg_pool3d:
+    <<: *average_pooling
+    doc: As avg_pool1d, for (..., channels, depth, height, width).
+    attrs: {kernel_size: *window3, stride: *stride3, padding: *zeros3, ceil_mode: *off, count_include_pad: *on, divisor_override: *divisor}
+    dims: {input: [..., C, D, H, W]}
+    channel_axis: -4
+    kernel: |
+      counted = 1 if count_include_pad else 0
+      front[d] = d * stride[0] - padding[0]
+      top[h] = h * stride[1] - padding[1]
+      left[w] = w * stride[2] - padding[2]
+      planes[d] = minimum(front[d] + kernel_size[0], D + counted * padding[0]) - maximum(front[d], -counted * padding[0])
+      rows[h] = minimum(top[h] + kernel_size[1], H + counted * padding[1]) - maximum(top[h], -counted * padding[1])
+      columns[w] = minimum(left[w] + kernel_size[2], W + counted * padding[2]) - maximum(left[w], -counted * padding[2])
+      y[..., c, d, h, w] = sum(
+        input[..., c, front[d] + r, top[h] + p, left[w] + q]
+        for r in range(kernel_size[0]) for p in range(kernel_size[1]) for q in range(kernel_size[2])
+      ) / (planes[d] * rows[h] * columns[w] if divisor_override is None else divisor_override)
+    samples:
+      - {input: [2, 3, n, 2], kernel_size: 2, divisor_override: 3}
+
+  cell_means:
+    <<: *pooling
+    doc: >
+      The means of a grid of cells that covers input, which is (..., channels, height, width). Where the
+      sizes do not divide, neighbouring cells share elements.
+    attrs: {size: *window2}
+    dims: {input: [..., C, H, W]}
+    require: [min(size) > 0 and H > 0 and W > 0]
+    shape: input.shape[:-2] + size
+    channel_axis: -3
+    kernel: |
+      y[..., c, h, w] = mean(
+        input[..., c, i, j]
+        for i in range(h * H // size[0], ((h + 1) * H + size[0] - 1) // size[0])
+        for j in range(w * W // size[1], ((w + 1) * W + size[1] - 1) // size[1]))
+    samples:
+      - {input: [2, 5, n], size: [3, 2]}
+    unstable: *overflowing_mean
+
+  adaptive_avg_pool2d:
+    <<: *pooling
+    doc: cell_means under PyTorch's name. One cell is a plain mean.
+    attrs: {output_size: *window2}
+    require: ["input.ndim >= 3 and min(output_size) > 0 and min(input.shape[-2:]) > 0"]
+    channel_axis: -3
+    compose: >
+      y = mean(input, axis=[-2, -1], keepdims=True) if max(output_size) == 1 else cell_means(input, output_size)
+    samples: [{input: [2, 3, n], output_size: 1}, {input: [2, n, 3], output_size: 2}]
+    examples:
+      - {input: [[[1, 3, 7]]], output_size: [1, 2], y: [[[2, 5]]]}
+    unstable: *overflowing_mean
+
+  resize_nearest:
+    <<: *pooling
+    doc: >
+      Resamples (batch, channels, depth, height, width) to a size. Each element is the one at its
+      coordinates over the factors, rounded down in float32. Without factors, the sizes give them.
+    attrs: {size: *window3, factors: &factors {type: "floats?", default: null}}
+    dims: {input: [B, C, D, H, W]}
+    require: &resizing
+      - min(size) > 0 and min(input.shape[2:]) > 0
+      - factors is None or (len(factors) == len(size) and all(f > 0 for f in factors))
+    shape: "[B, C] + size"
+    channel_axis: 1
+    kernel: |
+      down = cast(D / size[0] if factors is None or D == size[0] else 1 / factors[0], float32)
+      across = cast(H / size[1] if factors is None or H == size[1] else 1 / factors[1], float32)
+      along = cast(W / size[2] if factors is None or W == size[2] else 1 / factors[2], float32)
+      plane[d] = minimum(cast(cast(d, float32) * down, int64), D - 1)
+      row[h] = minimum(cast(cast(h, float32) * across, int64), H - 1)
+      column[w] = minimum(cast(cast(w, float32) * along, int64), W - 1)
+      y[b, c, d, h, w] = input[b, c, plane[d], row[h], column[w]]
+    samples:
+      - {input: [2, 2, 1, n, 3], size: [2, 3, 4]}
+
+  resize_bilinear:
+    <<: *pooling
+    doc: >
+      Resamples (batch, channels, height, width) to a size, from the four nearest elements. With
+      align_corners, the corner elements' centres stay in place, and otherwise the edges do.
+    types: {T: floats, F: compute_type(T)}
+    attrs: {size: *window2, factors: *factors, align_corners: *off}
+    dims: {input: [B, C, H, W]}
+    require: *resizing
+    shape: "[B, C] + size"
+    channel_axis: 1
+    kernel: |
+      centre = 0 if align_corners else 0.5
+      down = ((H - 1) / max(size[0] - 1, 1) if align_corners
+        else H / size[0] if factors is None or H == size[0] else 1 / factors[0])
+      along = ((W - 1) / max(size[1] - 1, 1) if align_corners
+        else W / size[1] if factors is None or W == size[1] else 1 / factors[1])
+      row[h] = maximum((cast(h, F) + centre) * down - centre, 0)
+      column[w] = maximum((cast(w, F) + centre) * along - centre, 0)
+      top[h] = minimum(cast(row[h], int64), H - 1)
+      left[w] = minimum(cast(column[w], int64), W - 1)
+      lower[h] = minimum(row[h] - top[h], 1)
+      right[w] = minimum(column[w] - left[w], 1)
+      line[b, c, i, w] = (1 - right[w]) * input[b, c, i, left[w]] + right[w] * input[b, c, i, minimum(left[w] + 1, W - 1)]
+      y[b, c, h, w] = (1 - lower[h]) * line[b, c, top[h], w] + lower[h] * line[b, c, minimum(top[h] + 1, H - 1), w]
+    samples:
+      - {input: [2, n, 2, 3], size: [3, 6]}
+    unstable: &weighted_infinity
+      infinity: An infinite neighbour with the weight 0 gives NaN.
+
+  interpolate:
+    <<: *pooling
+    doc: >
+      Resamples the axes of input that follow the batch and the channels, to a size or by a factor.
+      nearest takes one to three such axes, linear one, and bilinear two.
+    attrs:
+      size: {type: "ints?", default: null}
+      scale_factor: *factors
+      mode: {type: [nearest, linear, bilinear], default: nearest}
+      align_corners: &unset {type: "bool?", default: null}
+      recompute_scale_factor: *unset
+      antialias: *off
+    require:
+      - not antialias
+      - 3 <= input.ndim <= 5 and (mode == "nearest" or input.ndim == (3 if mode == "linear" else 4))
+      - (size is None and scale_factor is not None) or (size is not None and scale_factor is None)
+      - size is None or (len(size) in (1, input.ndim - 2) and (recompute_scale_factor is None or not recompute_scale_factor))
+      - scale_factor is None or len(scale_factor) in (1, input.ndim - 2)
+      - mode != "nearest" or align_corners is None
+    channel_axis: 1
+    compose: |
+      count = input.ndim - 2
+      added = (3 if mode == "nearest" else 2) - count
+      factors = [1.0 if scale_factor is None or k < 0 else scale_factor[k % len(scale_factor)] for k in range(-added, count)]
+      sizes = [1] * added + [
+        scaled(input.shape[2 + k], factors[added + k]) if size is None else size[k % len(size)] for k in range(count)]
+      is_exact = size is None and (recompute_scale_factor is None or not recompute_scale_factor)
+      corners = align_corners is not None and align_corners
+      x = unflatten(input, 2, [1] * added + [-1])
+      resized = (
+        (resize_nearest(x, sizes, factors) if is_exact else resize_nearest(x, sizes)) if mode == "nearest" else
+        resize_bilinear(x, sizes, factors, corners) if is_exact else
+        resize_bilinear(x, sizes, None, corners))
+      y = flatten(resized, 2, 2 + added)
+    samples:
+      - {input: [2, n, 3], scale_factor: 2, mode: nearest, antialias: false}
+      - {input: [1, n, 2, 3], size: [3, 6], mode: bilinear, antialias: false}
+    examples:
+      - {input: [[[1, 2]]], scale_factor: 2, y: [[[1, 1, 2, 2]]]}
+      - {input: [[[0, 4]]], size: 4, mode: linear, y: [[[0, 1, 3, 4]]]}
+    unstable: *weighted_infinity
+
+  standardize:
+    doc: >
+      Gives x the mean 0 and the variance 1 along the given axes, then applies weight and bias, which
+      are broadcast to it. It also gives the mean and the variance that x had.
+    inputs: {x: T, weight: "W?", bias: "W?"}
+    attrs: {axis: {type: axes}, eps: {type: float, default: 1e-5}}
+    outputs: {y: T, centre: C, variance: C}
+    types: {T: floats, W: [T, float32], C: compute_type(T)}
+    require: ["broadcast(x, weight, bias) == x.shape"]
+    shape: {y: x.shape, centre: "reduced(x, axis)", variance: "reduced(x, axis)"}
+    over: axis
+    channel_axis: 1
+    # As in layer_norm.
+    kernel: |
+      scale = scale_for_squares(maximum(max(x) * 0.5 - min(x) * 0.5, sqrt(abs(eps))))
+      first = stop_gradient(sum(x * (1 / count())) * scale)
+      rough = x * scale - first
+      centred = rough - mean(rough)
+      unit = centred * rsqrt(mean(centred * centred) + eps * scale * scale)
+      scaled = unit if weight is None else unit * weight
+      y = scaled if bias is None else scaled + bias
+      centre = (first + mean(rough)) / scale
+      variance = mean(centred * centred) / scale / scale
+    grad: auto
+    samples:
+      - {x: [3, 2, n], weight: [2, 1], bias: [2, 1], axis: [0, 2]}
+    examples:
+      - {x: [1, 7], axis: 0, eps: 0, y: [-1, 1], centre: 4, variance: 9}
+    unstable: *infinite_row
+
+  shift_and_scale:
+    doc: (x - centre) * scale + shift, rounded once. The others are broadcast to x.
+    inputs: {x: T, centre: W, scale: W, shift: "W?"}
+    outputs: {y: T}
+    types: {T: floats, W: [T, float32]}
+    require: ["broadcast(x, centre, scale, shift) == x.shape"]
+    shape: x.shape
+    kernel: |
+      scaled = (x - centre) * scale
+      y = scaled if shift is None else scaled + shift
+    grad: auto
+    examples:
+      - {x: [1, 7], centre: 3, scale: 2, shift: 1, y: [-3, 9]}
+
+  batch_norm:
+    doc: >
+      Normalizes each channel of input, which is (batch, channels, ...). In training it takes the
+      batch's mean and variance, and moves the running ones towards them. Otherwise it takes those.
+    inputs: {input: T, running_mean: "M?", running_var: "V?", weight: "W?", bias: "B?"}
+    attrs: {training: *off, momentum: {type: float, default: 0.1}, eps: {type: float, default: 1e-5}}
+    outputs: {y: T}
+    updates: {new_mean: running_mean, new_var: running_var}
+    types: {T: floats, M: [T, float32], V: [T, float32], W: [T, float32], B: [T, float32], C: compute_type(T)}
+    require:
+      - input.ndim >= 2
+      - (running_mean is not None and running_var is not None) or (training and running_mean is None and running_var is None)
+      - running_mean is None or running_mean.shape == running_var.shape == input.shape[1:2]
+      - weight is None or weight.shape == input.shape[1:2]
+      - bias is None or bias.shape == input.shape[1:2]
+      - not training or prod(removed(input, 1)) > 1
+    channel_axis: 1
+    compose: |
+      by_channel = input.shape[1:2] + [1] * (input.ndim - 2)
+      gain = reshape(cast(weight, C), by_channel) if weight is not None else None
+      shift = reshape(cast(bias, C), by_channel) if bias is not None else None
+      unit = reshape(rsqrt(cast(running_var, C) + eps), by_channel) if not training else None
+      results = standardize(input, gain, shift, [0, *range(2, input.ndim)], eps) if training else [
+        shift_and_scale(input, reshape(cast(running_mean, C), by_channel), unit if gain is None else unit * gain, shift)]
+      y = results[0]
+      moves = training and running_mean is not None
+      count = prod(removed(input, 1))
+      new_mean = cast(running_mean, C) * (1 - momentum) + results[1] * momentum if moves else None
+      new_var = cast(running_var, C) * (1 - momentum) + results[2] * (momentum * count / (count - 1)) if moves else None
+    grad: auto
+    samples:
+      - {input: [2, 3, n], running_mean: [3], running_var: {shape: [3], range: [0.5, 2]}, weight: [3], bias: [3]}
+    examples:
+      - {input: [[1], [7]], training: true, eps: 0, y: [[-1], [1]]}
+      - {input: [[1], [7]], running_mean: [3], running_var: [4], eps: 0, y: [[-1], [2]]}
+    unstable: *infinite_row
+
+  attention:
+    doc: >
+      For each query, the values' mean, weighted by the softmax of its scores with the keys. A group of
+      R heads shares its keys and values. mask is added to the scores, and a query with no key gives 0.
+      With is_causal, query i sees the keys up to i.
+    inputs: {query: T, key: T, value: T, mask: "T?"}
+    attrs: {scale: {type: "float?", default: null}, is_causal: *off}
+    outputs: {y: T}
+    types: {T: floats}
+    dims: {query: [..., R, L, E], key: [..., S, E], value: [..., S, V], mask: [..., R, L, S]}
+    shape: broadcast(query.shape[:-3], key.shape[:-2], value.shape[:-2], [] if mask is None else mask.shape[:-3]) + [R, L, V]
+    kernel: |
+      ahead = 0 if is_causal else S
+      score[..., r, i, j] = (rsqrt(max(E, 1)) if scale is None else scale) * sum(
+        query[..., r, i, e] * key[..., j, e] for e in range(E)) + (0 if mask is None else mask[..., r, i, j])
+      top[..., r, i] = stop_gradient(max(score[..., r, i, j] for j in range(S) if j <= i + ahead))
+      weight[..., r, i, j] = exp(score[..., r, i, j] - (0 if top[..., r, i] == -inf else top[..., r, i]))
+      total[..., r, i] = sum(weight[..., r, i, j] for j in range(S) if j <= i + ahead)
+      y[..., r, i, v] = sum(weight[..., r, i, j] * value[..., j, v] for j in range(S) if j <= i + ahead) / (
+        1 if total[..., r, i] == 0 else total[..., r, i])
+    grad: auto
+    samples:
+      - {query: [2, 3, 4], key: [n, 4], value: [n, 2], mask: [2, 3, n]}
+      - {query: [2, 1, n, 2], key: [2, 3, 2], value: [3, 3], mask: [1, n, 3], scale: 0.5}
+    unstable: &attending
+      <<: *sums_of_products
+      constant: &saturated >
+        Where one weight is nearly 1, the scores' gradient is the small difference of two equal sums,
+        as in any softmax. Its error is that of the arriving gradient, not of the result.
+      tails: *saturated
+      offset: A common offset of the keys cancels in the softmax, but only after the scores are rounded.
+
+  scaled_dot_product_attention:
+    doc: >
+      attention for (..., heads, length, features). A mask of bools says which keys a query sees. With
+      enable_gqa, several heads of the query share one of the key and the value. Its memory grows
+      linearly with the lengths, in the gradient too.
+    inputs: {query: T, key: T, value: T, attn_mask: "M?"}
+    attrs:
+      dropout_p: {type: float, default: 0}
+      is_causal: *off
+      scale: {type: "float?", default: null}
+      enable_gqa: *off
+    outputs: {y: T}
+    types: {T: floats, M: [T, bool, float32]}
+    require:
+      - dropout_p == 0
+      - min(query.ndim, key.ndim, value.ndim) >= (3 if enable_gqa else 2)
+      - not enable_gqa or (key.shape[-3] == value.shape[-3] > 0 and query.shape[-3] % key.shape[-3] == 0)
+      - attn_mask is None or not is_causal
+    compose: |
+      heads = [key.shape[-3], query.shape[-3] // key.shape[-3]] if enable_gqa else []
+      grouped = unflatten(query, -3, heads) if enable_gqa else expand_dims(query, -3)
+      added = (cast(where(attn_mask, 0.0, -inf) if attn_mask.dtype == bool else attn_mask, T)
+        if attn_mask is not None else None)
+      whole = (broadcast_to(added, broadcast(added, query.shape[-3 if enable_gqa else -2:-1] + key.shape[-2:-1]))
+        if added is not None else None)
+      mask = (unflatten(whole, -3, heads) if enable_gqa else expand_dims(whole, -3)) if whole is not None else None
+      result = attention(grouped, key, value, mask, scale, is_causal)
+      y = flatten(result, -4, -3) if enable_gqa else squeeze(result, -3)
+    grad: auto
+    samples:
+      - {query: [4, 2, 3], key: [2, n, 3], value: [2, n, 2], attn_mask: [n], enable_gqa: true, is_causal: false}
+    examples:
+      - {query: [[0], [0]], key: [[1], [2]], value: [[2], [4]], is_causal: true, y: [[2], [3]]}
+    unstable: *attending
+
   # --- Views ---
 
   reshape:

@@ -1940,6 +1940,8 @@ ops:
         for c in range(I) for p in range(P) for q in range(Q)) + (0 if bias is None else bias[o])
     samples:
       - {input: [2, 3, n], weight: [3, 2, 2, 3], bias: [3], stride: [1, 2], padding: 1}
+    examples:
+      - {input: [[[1, 2], [3, 4]]], weight: [[[[1, 2]]]], bias: [1], padding: [0, 1], y: [[[3, 6, 3], [7, 12, 5]]]}
 
   conv3d:
     <<: *convolution
@@ -1961,6 +1963,8 @@ ops:
         for c in range(I) for r in range(R) for p in range(P) for q in range(Q)) + (0 if bias is None else bias[o])
     samples:
       - {input: [2, 2, n, 2], weight: [2, 1, 2, 2, 1], bias: [2], groups: 2, padding: [0, 1, 0]}
+    examples:
+      - {input: [[[[1]], [[2]], [[4]]]], weight: [[[[[1]], [[2]]]]], dilation: [2, 1, 1], y: [[[[9]]]]}
 
   conv_transpose1d:
     <<: &transposed_convolution
@@ -2008,6 +2012,8 @@ ops:
       ) + (0 if bias is None else bias[o])
     samples:
       - {input: [2, 2, n], weight: [2, 3, 2, 2], bias: [3], stride: [2, 1]}
+    examples:
+      - {input: [[[1], [2]]], weight: [[[[1, 3]]]], stride: [2, 1], y: [[[1, 3], [0, 0], [2, 6]]]}
 
   conv_transpose3d:
     <<: *transposed_convolution
@@ -2025,6 +2031,8 @@ ops:
         and w == j * stride[2] + q * dilation[2] - padding[2]) + (0 if bias is None else bias[o])
     samples:
       - {input: [2, 2, n, 1], weight: [2, 1, 2, 1, 2], bias: [1], dilation: [2, 1, 1]}
+    examples:
+      - {input: [[[[1]], [[2]]]], weight: [[[[[1]], [[3]]]]], y: [[[[1]], [[5]], [[6]]]]}
 
   max_pool1d:
     <<: &max_pooling
@@ -2081,6 +2089,8 @@ ops:
         for p in range(kernel_size[0]) for q in range(kernel_size[1]))
     samples:
       - {input: [2, 4, n], kernel_size: [2, 3], stride: [1, 2], padding: [0, 1], dilation: [2, 1], return_indices: false}
+    examples:
+      - {input: [[[1, 4, 2], [3, 0, 5]]], kernel_size: 2, stride: 1, y: [[[4, 5]]]}
 
   max_pool3d:
     <<: *max_pooling
@@ -2101,6 +2111,8 @@ ops:
         for r in range(kernel_size[0]) for p in range(kernel_size[1]) for q in range(kernel_size[2]))
     samples:
       - {input: [2, 3, n, 2], kernel_size: 2, return_indices: false}
+    examples:
+      - {input: [[[[1, 4]], [[3, 0]]]], kernel_size: [2, 1, 1], y: [[[[3, 4]]]]}
 
   avg_pool1d:
     <<: &average_pooling
@@ -2157,6 +2169,8 @@ ops:
       ) / (rows[h] * columns[w] if divisor_override is None else divisor_override)
     samples:
       - {input: [2, 4, n], kernel_size: [2, 3], stride: [1, 2], padding: 1}
+    examples:
+      - {input: [[[1, 4, 2], [3, 0, 6]]], kernel_size: 2, stride: 1, y: [[[2, 3]]]}
 
   avg_pool3d:
     <<: *average_pooling
@@ -2178,6 +2192,8 @@ ops:
       ) / (planes[d] * rows[h] * columns[w] if divisor_override is None else divisor_override)
     samples:
       - {input: [2, 3, n, 2], kernel_size: 2, divisor_override: 3}
+    examples:
+      - {input: [[[[1, 4]], [[3, 0]]]], kernel_size: [2, 1, 2], divisor_override: 8, y: [[[[1]]]]}
 
   cell_means:
     <<: *pooling
@@ -2196,6 +2212,8 @@ ops:
         for j in range(w * W // size[1], ((w + 1) * W + size[1] - 1) // size[1]))
     samples:
       - {input: [2, 5, n], size: [3, 2]}
+    examples:
+      - {input: [[[1, 3, 7]]], size: [1, 2], y: [[[2, 5]]]}
     unstable: *overflowing_mean
 
   adaptive_avg_pool2d:
@@ -2233,6 +2251,8 @@ ops:
       y[b, c, d, h, w] = input[b, c, plane[d], row[h], column[w]]
     samples:
       - {input: [2, 2, 1, n, 3], size: [2, 3, 4]}
+    examples:
+      - {input: [[[[[1, 2]]]]], size: [1, 1, 3], y: [[[[[1, 1, 2]]]]]}
 
   resize_bilinear:
     <<: *pooling
@@ -2261,6 +2281,8 @@ ops:
       y[b, c, h, w] = (1 - lower[h]) * line[b, c, top[h], w] + lower[h] * line[b, c, minimum(top[h] + 1, H - 1), w]
     samples:
       - {input: [2, n, 2, 3], size: [3, 6]}
+    examples:
+      - {input: [[[[0, 4]]]], size: [1, 3], align_corners: true, y: [[[[0, 2, 4]]]]}
     unstable: &weighted_infinity
       infinity: An infinite neighbour with the weight 0 gives NaN.
 
@@ -2411,6 +2433,8 @@ ops:
     samples:
       - {query: [2, 3, 4], key: [n, 4], value: [n, 2], mask: [2, 3, n]}
       - {query: [2, 1, n, 2], key: [2, 3, 2], value: [3, 3], mask: [1, n, 3], scale: 0.5}
+    examples:
+      - {query: [[[1]]], key: [[0], [0], [1]], value: [[2], [4], [8]], mask: [[[0, 0, -.inf]]], y: [[[3]]]}
     unstable: &attending
       <<: *sums_of_products
       constant: &saturated >
@@ -2691,6 +2715,7 @@ ops:
       - all(before >= 0 and after >= 0 for before, after in paddings)
       - mode == "constant" or all(n > 0 or before + after == 0 for n, (before, after) in zip(x.shape, paddings))
     shape: "[n + before + after for n, (before, after) in zip(x.shape, paddings)]"
+    channel_axis: 1
     move: y = window(x, start=[-before for before, _ in paddings], size=y.shape, outside=mode, fill=value)
     grad: auto
     reference: >
@@ -2747,6 +2772,7 @@ ops:
     types: {T: any}
     require:
       - len(xs) > 0
+    channel_axis: 1
     move: y = join([reshape(x, [x.size]) for x in xs], 0) if axis is None else join(xs, axis)
     grad: auto
     reference: np.concatenate(xs, axis)
@@ -2855,6 +2881,20 @@ ops:
     examples:
       - {x: [1, 2, 3], indices: [0, -1, 0], values: [4, 5, 6], y: [6, 2, 5]}
 
+  assign_along_axis:
+    doc: put_along_axis in place. It touches only the elements of x that it writes.
+    inputs: {x: T, indices: I, values: T}
+    attrs: {axis: {type: int, default: -1, keyword: true}}
+    outputs: {y: T}
+    updates: {y: x}
+    types: {T: any, I: ints}
+    move: y = scatter(x, axis, indices, values)
+    samples:
+      - {x: [4, n], indices: {shape: [6, 1], range: [-4, 3]}, values: [n], axis: 0}
+    examples:
+      - {x: [1, 2, 3], indices: [0, -1, 0], values: [4, 5, 6], y: [6, 2, 5]}
+      - {x: [1, 2], indices: [0, 2], values: 7, raises: IndexError}
+
   scatter_add:
     doc: >
       x plus each element of src, at its index on an axis, in a fixed order. As in PyTorch, index may
@@ -2879,7 +2919,7 @@ ops:
       - {x: [1, 1, 1], index: [0, 2, 0], src: [1, 2, 4], axis: 0, y: [6, 1, 3]}
 
   embedding:
-    doc: The rows of weight at the indices. The row padding_idx gets no gradient. With out, the rows are scratch first.
+    doc: The rows of weight at the indices. The row padding_idx gets no gradient.
     inputs: {indices: I, weight: T}
     attrs: {padding_idx: {type: "int?", default: null}}
     outputs: {y: T}
@@ -2888,8 +2928,8 @@ ops:
       - weight.ndim == 2
       - padding_idx is None or -weight.shape[0] <= padding_idx < weight.shape[0]
     compose: |
-      rows = take(weight, indices, axis=0)
-      y = rows if padding_idx is None else where(
+      rows = take(weight, indices, axis=0) if padding_idx is not None else None
+      y = take(weight, indices, axis=0) if padding_idx is None else where(
         expand_dims(remainder(cast(indices, int64) - padding_idx, weight.shape[0]) == 0, -1),
         stop_gradient(rows), rows)
     grad: auto

@@ -85,7 +85,8 @@ if(has_native_ops)
   target_sources(opforge PRIVATE ${natives}
     opforge/dispatch/products.cc opforge/dispatch/subscripts.cc opforge/dispatch/tiles.cc
     opforge/kernels/nests.cc opforge/kernels/cpu/nests.cc)
-  opforge_add_isa_sources(opforge opforge/native/cpu/flags.cc opforge/native/cpu/product_loops.cc)
+  opforge_add_isa_sources(opforge
+    opforge/native/cpu/flags.cc opforge/native/cpu/product_loops.cc opforge/native/cpu/sort_network.cc)
   if(OPFORGE_WITH_CUDA)
     target_sources(opforge PRIVATE
       opforge/kernels/cuda/nests.cc opforge/native/cuda/cublas.cc opforge/native/cuda/gpu_contraction.cc)

@@ -63,7 +63,7 @@ def main() -> None:
     for case in (c for c in cases(getattr(torch, flags.dtype)) if flags.filter.search(c.name)):
         sides = _sides(case, getattr(ops, case.op), flags)
         _check(case, sides)
-        seconds = time_in_turn(sides, flags.device, has_blas=case.op == "int4_linear")
+        seconds = time_in_turn(sides, flags.device)
         for peer, own in ratios.items():
             times = [time for name, time in seconds.items() if name.startswith(peer)]
             if times:

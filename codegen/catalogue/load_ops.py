@@ -105,8 +105,8 @@ def _check_keys(
     for name, owner in (("over", "kernel"), ("magnitude", "native")):
         if name in fields and kind != owner:
             raise fields[name].error(f"only a '{owner}' body can have the key '{name}'")
-    if "channel_axis" in fields and (kind in ("move", "native") or not op.inputs or op.inputs[0].is_list or op.inputs[-1].is_list):
-        raise fields["channel_axis"].error("only a kernel or a composition of single tensors can have the key 'channel_axis'")
+    if "channel_axis" in fields and (kind == "native" or not op.inputs or any(y.is_list for y in op.outputs)):
+        raise fields["channel_axis"].error("'channel_axis' needs an input, single outputs, and a body that is not native")
     if kind in ("move", "native") and any(arg.is_optional for arg in op.inputs):
         raise fields["inputs"].error(f"a '{kind}' body cannot have an optional input")
     if op.inputs and not op.required_inputs:

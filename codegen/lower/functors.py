@@ -154,7 +154,15 @@ def element_functor(name: str, region: Region, variant: Variant, catalogue: Cata
         parameters=[f"{t} {n}" for t, n in zip(inputs, operands.values(), strict=True)]
         + [f"{t}& {n}" for t, n in zip(outputs, results, strict=True)],
         facts=[members.counts]
-        + [f"static constexpr int kDraws = {emitter.draws};"] * emitter.uses_pass,
+        + [f"static constexpr int kDraws = {emitter.draws};"] * emitter.uses_pass
+        + [f"static constexpr int kExponent = {k};" for k in _exponents(region, variant)[:1]],
         preparation=preparation.lines,
         takes_pass=emitter.uses_pass,
     )
+
+
+def _exponents(region: Region, variant: Variant) -> list[int]:
+    """The operands that are the exponent of a float power. The CPU looks whether one is plain."""
+    used = {node.args[1] for node in region.nodes if node.op == "pow"}
+    pairs = enumerate(zip(region.operands, variant.operands, strict=True))
+    return [k for k, (node, kind) in pairs if node in used and kind.is_float]

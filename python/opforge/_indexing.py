@@ -45,7 +45,21 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 def set_item(x: Tensor, key: Any, value: object) -> None:
     index = _parse(x, key)
     source = asarray(value, dtype=x.dtype, device=x.device)
-    _writes.set_item(x, index.basic, _written_view(x, index, source))
+    view, order = _arranged(x, index)
+    (pick, *others), after = index.picks, view.ndim - index.picks[0].axes.stop
+    one_value = _writes.trimmed(source, after)
+    if pick.is_mask and not others and _fits(one_value.shape, view.shape[pick.axes.stop :]):
+        _writes.set_item(x, index.basic, _with_one_value(view, pick, one_value))
+        return
+    arranged = ops.permute_dims(view, order)
+    table, places = _table_and_places(arranged, index)
+    lined_up = _lined_up(table, places, index.first, source)
+    if _has_one_stride(arranged, index) and not _writes.needs_gradient(x, source):
+        ops.assign_along_axis(table, *lined_up, axis=index.first)
+        return
+    written = ops.reshape_like(ops.put_along_axis(table, *lined_up, axis=index.first), arranged)
+    inverse = [order.index(axis) for axis in range(view.ndim)]
+    _writes.set_item(x, index.basic, ops.permute_dims(written, inverse))
 
 
 def _parse(x: Tensor, key: Any) -> _Index:
@@ -156,18 +170,16 @@ def _shaped_like(x: Tensor, axes: range) -> Tensor:
     return result
 
 
-def _written_view(x: Tensor, index: _Index, source: Tensor) -> Tensor:
-    """What the assignment makes of the view, as a new tensor."""
-    view, order = _arranged(x, index)
-    (pick, *others), after = index.picks, view.ndim - index.picks[0].axes.stop
-    is_one_mask = pick.is_mask and not others
-    if is_one_mask and _fits(_writes.trimmed(source, after).shape, view.shape[pick.axes.stop :]):
-        return _with_one_value(view, pick, _writes.trimmed(source, after))
-    arranged = ops.permute_dims(view, order)
-    table = _with_values(*_table_and_places(arranged, index), index.first, source)
-    inverse = [order.index(axis) for axis in range(view.ndim)]
-    result: Tensor = ops.permute_dims(ops.reshape_like(table, arranged), inverse)
-    return result
+def _has_one_stride(arranged: Tensor, index: _Index) -> bool:
+    """Whether the axes that are picked from are one axis of a view, and not of a copy."""
+    count, strides = sum(len(pick.axes) for pick in index.picks), arranged.strides
+    return count <= 1 or (
+        strides is not None
+        and all(
+            strides[axis] == strides[axis + 1] * arranged.shape[axis + 1]
+            for axis in range(index.first, index.first + count - 1)
+        )
+    )
 
 
 def _with_one_value(view: Tensor, pick: _Pick, source: Tensor) -> Tensor:
@@ -183,17 +195,15 @@ def _with_one_value(view: Tensor, pick: _Pick, source: Tensor) -> Tensor:
     return result
 
 
-def _with_values(table: Tensor, places: Tensor, axis: int, source: Tensor) -> Tensor:
+def _lined_up(table: Tensor, places: Tensor, axis: int, source: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and the values, with the axes of the table."""
     shape = table.shape[:axis] + places.shape + table.shape[axis + 1 :]
     source = _writes.trimmed(source, len(shape))
     if not _fits(source.shape, shape):
         raise ValueError(f"assign: cannot broadcast {source.shape} to the indexed shape {shape}")
     lined_up = padded(places, axis, table.ndim - axis - 1)
     values = merged(ops.broadcast_like(source, lined_up), axis, places.ndim)
-    result: Tensor = ops.put_along_axis(
-        table, merged(lined_up, axis, places.ndim), values, axis=axis
-    )
-    return result
+    return merged(lined_up, axis, places.ndim), values
 
 
 def _fits(shape: tuple[Any, ...], target: tuple[Any, ...]) -> bool:

@@ -12,13 +12,13 @@ from opforge._sizes import differ, known, known_sizes
 def set_item(x: Tensor, key: Any, value: object) -> None:
     """For a basic index."""
     source = trimmed(asarray(value, dtype=x.dtype, device=x.device), x[key].ndim)
-    if _needs_gradient(x, source):
+    if needs_gradient(x, source):
         _replace(x, _with_items(x, key, source), "assign")
     else:
         ops.assign(x[key], source)
 
 
-def _needs_gradient(x: Tensor, value: Tensor) -> bool:
+def needs_gradient(x: Tensor, value: Tensor) -> bool:
     """A tape sees nothing of a trace, but will follow its replay."""
     if _core.is_taped(x) or _core.is_taped(value):
         return True
@@ -45,7 +45,7 @@ def overwrite(x: Tensor, value: Tensor, op: str) -> None:
     """Makes `value`, which `op` computed from x, the contents of x."""
     if value.dtype is not x.dtype:
         raise TypeError(f"{op}: it gives {value.dtype}, which cannot overwrite {x.dtype}")
-    if _needs_gradient(x, value):
+    if needs_gradient(x, value):
         _replace(x, value, op)
     else:
         ops.assign(x, value)

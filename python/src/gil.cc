@@ -27,8 +27,8 @@ constexpr LongWorkHooks kGilHooks = {
     },
 };
 
-// After this no other thread is inside a kernel or the BLAS while the caller has the GIL. A fork
-// would copy their locks, and an exit would free the BLAS's buffers under them.
+// After this no other thread is inside a kernel while the caller has the GIL. A fork would copy
+// its locks, and an exit would free its memory under it.
 void hold_long_work() {
   ++holds;
   while (working > 0) {

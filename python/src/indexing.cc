@@ -1,11 +1,11 @@
 // NumPy's basic indexing: integers, slices, None and the ellipsis. It always gives a view.
-// An index that holds anything else goes to _indexing.py.
+// An index that holds anything else goes to picking.cc, or else to _indexing.py.
 #include "indexing.h"
 
 #include "opforge/core/views.h"
-#include "opforge/dispatch/recorder.h"
 #include "opforge/ops.h"
 #include "parts.h"
+#include "picking.h"
 
 namespace opforge::python {
 namespace {
@@ -135,17 +135,17 @@ bool is_basic(std::span<PyObject* const> items) {
 PyObject* get_item(PyObject* self, PyObject* key) {
   const Tensor& x = *as_tensor(self);
   const std::span<PyObject* const> items = items_of(key);
-  const bool is_watched = Recorder::innermost() != nullptr || x.id() != 0 || !x.has_data();
   return guarded([&] {
-    if (!is_basic(items))
-      return call_package("_indexing", "get_item", nb::handle(self), nb::handle(key));
-    return wrap(is_watched ? view_at<OpSteps>(x, items) : view_at<StrideSteps>(x, items));
+    if (is_basic(items)) return wrap(is_watched(x) ? view_at<OpSteps>(x, items) : view_at<StrideSteps>(x, items));
+    if (Tensor picked = try_picking(x, items); picked.defined()) return wrap(std::move(picked));
+    return call_package("_indexing", "get_item", nb::handle(self), nb::handle(key));
   });
 }
 
 int set_item(PyObject* self, PyObject* key, PyObject* value) {
-  const nb::object done = nb::steal(guarded([&] {
+  const nb::object done = nb::steal(guarded([&]() -> nb::object {
     if (value == nullptr) fail<TypeError>("a tensor's elements cannot be deleted");
+    if (try_putting(*as_tensor(self), items_of(key), value)) return nb::none();
     const char* module = is_basic(items_of(key)) ? "_writes" : "_indexing";
     return call_package(module, "set_item", nb::handle(self), nb::handle(key), nb::handle(value));
   }));

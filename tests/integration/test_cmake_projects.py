@@ -100,7 +100,7 @@ def test_an_installed_copy_can_be_moved_and_says_which_ops_it_lacks(
 
 
 @pytest.mark.toolkit
-def test_the_whole_library_installs_with_its_blas(
+def test_the_whole_library_installs(
     build_dir, fused_folder, fused_output, build, succeed, tmp_path
 ):
     if (build_dir / "tests/emulator").exists():
@@ -109,7 +109,7 @@ def test_the_whole_library_installs_with_its_blas(
     project = shutil.copytree(fused_folder, tmp_path / "project")
     built = build(project, f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}", targets=["from_cxx"])
     assert succeed(built / "from_cxx") == fused_output
-    assert str(tmp_path / "prefix") in re.search(r".*blas.*", succeed("ldd", built / "from_cxx"))[0]
+    assert str(tmp_path / "prefix") in re.search(r".*libopforge.*", succeed("ldd", built / "from_cxx"))[0]
 
 
 def test_generated_sources_build_without_python(

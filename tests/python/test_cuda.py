@@ -109,7 +109,7 @@ def test_a_bad_index_that_was_never_raised_is_reported_at_exit(python):
     code = "import opforge as of; of.take(of.ones(3, device='cuda'), of.full(1, 7, device='cuda'))"
     done = python("-c", code)
     assert done.returncode == 0
-    assert "an IndexError was never raised: take: index 7 is out of range" in done.stderr
+    assert "an error was never raised: take: index 7 is out of range" in done.stderr
     assert python("-c", code.replace("7", "2")).stderr == ""
 
 

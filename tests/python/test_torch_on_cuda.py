@@ -65,8 +65,6 @@ def test_an_old_or_missing_pytorch_says_what_to_install(python, stand_in, error)
     assert "opforge[torch]" in done.stderr
 
 
-def test_the_package_asks_for_that_pytorch_and_for_exactly_the_blas_that_is_tested(root):
+def test_the_package_asks_for_that_pytorch(root):
     project = (root / "pyproject.toml").read_text()
     assert f'torch = ["torch>={_version.OLDEST}"]' in project
-    (blas,) = (line for line in (root / "requirements.txt").open() if "openblas" in line)
-    assert project.count(f'"{blas.strip()}"') == 2

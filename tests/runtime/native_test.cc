@@ -3,7 +3,6 @@
 #include <random>
 
 #include "opforge/kernels/families.h"
-#include "opforge/native/blas.h"
 #include "opforge/native/cuda/backend.h"
 #include "opforge/native/products.h"
 #include "opforge/native/sort_rows.h"
@@ -79,9 +78,19 @@ TEST(MatrixProduct, ABatchAgainstOneMatrixIsOneProduct) {
   EXPECT_EQ(columns.first.n(), 7);
 }
 
-TEST(MatrixProduct, IsCutUpWhereSizesOrStridesExceedTheIntegersOfBlas) {
-  for (const int64_t limit : {1, 6, 16}) {
-    expect_multiplies(float64, [&](const Products& all) { multiply_with_blas(all, limit); });
+TEST(MatrixProduct, ReadsAndWritesEveryLayout) {
+  const std::pair<Shape, Shape> shapes[] = {
+      {{19}, {19, 300}}, {{300, 19}, {19}}, {{3, 300}, {300, 70}}, {{4, 25, 300}, {300, 41}}};
+  for (const auto& [left, right] : shapes) {
+    const Tensor exact = matmul(numbers(left, int32, 1), numbers(right, int32, 1));
+    for (const DType dtype : {float32, float64, float16, bfloat16}) {
+      for (int layouts = 0; layouts < 27; ++layouts) {
+        const Tensor y = laid_out(numbers(exact.shape(), dtype), kLayouts[layouts / 9]);
+        matmul_into(y, laid_out(numbers(left, dtype, 1), kLayouts[layouts % 3]),
+                    laid_out(numbers(right, dtype, 1), kLayouts[layouts / 3 % 3]));
+        ASSERT_EQ(values_of(y), values_of(exact)) << text(y, ", layouts ", layouts);
+      }
+    }
   }
 }
 
@@ -98,7 +107,6 @@ TEST(MatrixProduct, AnyNumberOfThreadsCoversTheResult) {
   }
 }
 
-// Some BLAS routines skip a term whose factor is zero.
 TEST(MatrixProduct, ZeroTimesInfinityIsNanOnEveryPath) {
   for (const int64_t m : {1, 2, 67}) {
     for (const int64_t n : {1, 3, 130}) {

@@ -62,7 +62,7 @@ void print_reports() {
       continue;  // The host has shut the GPU down, and the mapped memory went with it.
     }
     if (const std::string report = box->take().first; !report.empty()) {
-      std::fprintf(stderr, "opforge: an IndexError was never raised: %s\n", report.c_str());
+      std::fprintf(stderr, "opforge: an error was never raised: %s\n", report.c_str());
     }
   }
 }

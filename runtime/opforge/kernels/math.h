@@ -113,13 +113,22 @@ OPFORGE_INLINE T hypot(T a, T b) {
 }
 
 template <class T>
-OPFORGE_INLINE T pow(T base, T exponent) {
+OPFORGE_INLINE T any_power(T base, T exponent) {
   if constexpr (kUsePolynomials && std::is_same_v<T, float>) {
     return polynomial::pow(base, exponent);
-  } else if constexpr (kIsFloat<T>) {
-    OPFORGE_LIBRARY_CALL(pow, base, exponent)
   } else {
+    OPFORGE_LIBRARY_CALL(pow, base, exponent)
+  }
+}
+
+template <class T>
+OPFORGE_INLINE T pow(T base, T exponent) {
+  if constexpr (!kIsFloat<T>) {
     return integer_power(base, exponent);
+  } else if constexpr (kUsePolynomials && std::is_same_v<T, float>) {
+    return choose(is_plain_exponent(exponent), plain_power(base, exponent), any_power(base, exponent));
+  } else {
+    return is_plain_exponent(exponent) ? plain_power(base, exponent) : any_power(base, exponent);
   }
 }
 

@@ -1,5 +1,7 @@
+#include "opforge/device/isa.h"
 #include "opforge/device/threads.h"
 #include "opforge/dispatch/bodies.h"
+#include "opforge/native/cpu/sort_network.h"
 #include "opforge/native/cuda/backend.h"
 #include "opforge/native/native.h"
 #include "opforge/native/radix_sort.h"
@@ -7,10 +9,19 @@
 #include "opforge/native/words.h"
 
 namespace opforge::native {
+
+OPFORGE_DECLARE_FOR_EACH_ISA(Networks kNetworks[])
+
 namespace {
 
 constexpr int kLongestCounted = 32;
+constexpr int kShortestNetwork = 6;
 constexpr int64_t kSortedPerThread = 4096;
+
+const Networks& networks() {
+  static constexpr const Networks* kByIsa[] = {OPFORGE_FOR_EACH_ISA(kNetworks)};
+  return *kByIsa[static_cast<int>(current_isa())];
+}
 
 template <class Code>
 class RowSorter {
@@ -23,6 +34,10 @@ class RowSorter {
         length_(job.length()) {}
 
   void sort() const {
+    if constexpr (sizeof(Code) <= 4) {
+      const bool fills_lanes = 2 * rows_ > networks().lanes;
+      if (fills_lanes && length_ >= kShortestNetwork && length_ <= kLongestNetwork) return sort_in_lanes();
+    }
     if (length_ <= kLongestCounted) return sort_short_rows();
     if constexpr (sizeof(Code) <= 4) {
       if (length_ <= UINT32_MAX) return sort_long_rows<uint32_t>();
@@ -31,6 +46,23 @@ class RowSorter {
   }
 
  private:
+  void sort_in_lanes() const {
+    const int lanes = networks().lanes;
+    const auto sort = static_cast<const Network<Code>&>(networks()).sort;
+    parallel_for(ceil_div(rows_, lanes), ceil_div(kSortedPerThread, lanes * length_), [&](int64_t begin, int64_t end) {
+      const Tensor room = allocate({network_room(length_, lanes)}, dtype_of<double>());
+      NetworkRows<Code> job = {{}, {}, x_[0].stride, order_[0].stride, static_cast<int>(length_), static_cast<double*>(room.data())};
+      for (int64_t group = begin; group < end; ++group) {
+        for (int lane = 0; lane < lanes; ++lane) {
+          const int64_t row = std::min(group * lanes + lane, rows_ - 1);
+          job.rows[lane] = x_[row].data;
+          job.orders[lane] = order_[row].data;
+        }
+        sort(job, key_);
+      }
+    });
+  }
+
   void sort_short_rows() const {
     parallel_for(rows_, kSortedPerThread / length_, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) sort_by_counting(row);

@@ -68,6 +68,32 @@ struct Held {
   alignas(64) T values[kGranule];
 };
 
+// A functor with a constant in place of its exponent, so that only math::plain_power remains.
+template <class F, int Halves>
+struct WithExponent : F {
+  using F::F;
+  static constexpr bool kExponentIsFixed = true;
+
+  template <class... Args>
+  OPFORGE_INLINE void operator()(Args&&... args) const {
+    call(std::index_sequence_for<Args...>(), std::forward<Args>(args)...);
+  }
+
+  template <size_t... I, class... Args>
+  OPFORGE_INLINE void call(std::index_sequence<I...> /*places*/, Args&&... args) const {
+    F::operator()(argument<I>(std::forward<Args>(args))...);
+  }
+
+  template <size_t I, class Arg>
+  OPFORGE_INLINE static decltype(auto) argument(Arg&& given) {
+    if constexpr (I == F::kExponent) {
+      return std::remove_cvref_t<Arg>{Halves} / 2;
+    } else {
+      return std::forward<Arg>(given);
+    }
+  }
+};
+
 template <class F, class StoredInputs, class StoredOutputs, class Inputs = typename F::Inputs,
           class Outputs = typename F::Outputs>
 struct Sweep;
@@ -75,9 +101,30 @@ struct Sweep;
 template <class F, class... X, class... Y, class... In, class... Out>
 struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   static void run(void* const* operands, const Constants& constants, size_t count, Pace pace) {
+    if constexpr (requires { F::kExponent; } && !requires { F::kExponentIsFixed; }) {
+      if (const Loop plain = for_exponent<2, 4, 6, 1, -2>(operands[F::kExponent], pace)) {
+        return plain(operands, constants, count, pace);
+      }
+    }
     run(F(constants), operands, count, pace, std::index_sequence_for<In...>(),
         std::index_sequence_for<Out...>());
   }
+
+  // The loop for an exponent that is so many halves everywhere, or null.
+  template <int... Halves>
+  OPFORGE_INLINE static Loop for_exponent(void* operand, Pace pace) {
+    if ((pace.repeated >> F::kExponent & 1) == 0) return nullptr;
+    const Granule<NthType<F::kExponent, Types<X...>>> exponents(operand, 0, 0, true);
+    const auto at = [&](size_t i) __attribute__((always_inline)) { return exponents.template get<NthType<F::kExponent, Types<In...>>>(i); };
+    int differences = 0;
+    for (size_t i = 0; i < kGranule; ++i) differences += at(i) != at(0);
+    Loop found = nullptr;
+    ((found = 2 * at(0) == Halves ? kFixed<Halves> : found), ...);
+    return differences == 0 ? found : nullptr;
+  }
+
+  template <int Halves>
+  static constexpr Loop kFixed = Sweep<WithExponent<F, Halves>, Types<X...>, Types<Y...>>::run;
 
   template <size_t... I, size_t... O>
   OPFORGE_INLINE static void run(F functor, void* const* operands, size_t count, Pace pace,

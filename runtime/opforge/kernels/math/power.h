@@ -1,8 +1,25 @@
-// pow and hypot on the CPU.
+// The powers that need no logarithm, and pow and hypot on the CPU.
 #pragma once
 
 #include "opforge/kernels/math/exponential.h"
 #include "opforge/kernels/math/logarithm.h"
+
+namespace opforge::math {
+
+template <class T>
+OPFORGE_INLINE bool is_plain_exponent(T exponent) {
+  return (exponent == 1) | (exponent == 2) | (exponent == 3) | (exponent == T{0.5}) | (exponent == -1);
+}
+
+template <class T>
+OPFORGE_INLINE T plain_power(T base, T exponent) {
+  // Unlike sqrt, pow gives +0 for -0, and +inf for -inf.
+  const T root = choose(base == -infinity<T>(), infinity<T>(), magnitude(math::sqrt(base)));
+  const T whole = base * choose(exponent >= 2, base, T{1}) * choose(exponent == 3, base, T{1});
+  return choose(exponent == T{0.5}, root, choose(exponent == -1, 1 / base, whole));
+}
+
+}  // namespace opforge::math
 
 namespace opforge::math::polynomial {
 

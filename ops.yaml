@@ -2233,18 +2233,18 @@ ops:
     <<: *pooling
     doc: >
       Resamples (batch, channels, depth, height, width) to a size. Each element is the one at its
-      coordinates over the factors, rounded down in float32. Without factors, the sizes give them.
-    attrs: {size: *window3, factors: &factors {type: "floats?", default: null}}
+      coordinates over the factors, rounded down in float32. For a factor of 0, the sizes give it.
+    attrs: {size: *window3, factors: {type: floats, default: [0, 0, 0]}}
     dims: {input: [B, C, D, H, W]}
     require: &resizing
       - min(size) > 0 and min(input.shape[2:]) > 0
-      - factors is None or (len(factors) == len(size) and all(f > 0 for f in factors))
+      - len(factors) == len(size) and all(f >= 0 for f in factors)
     shape: "[B, C] + size"
     channel_axis: 1
     kernel: |
-      down = cast(D / size[0] if factors is None or D == size[0] else 1 / factors[0], float32)
-      across = cast(H / size[1] if factors is None or H == size[1] else 1 / factors[1], float32)
-      along = cast(W / size[2] if factors is None or W == size[2] else 1 / factors[2], float32)
+      down = cast(D / size[0] if factors[0] == 0 or D == size[0] else 1 / factors[0], float32)
+      across = cast(H / size[1] if factors[1] == 0 or H == size[1] else 1 / factors[1], float32)
+      along = cast(W / size[2] if factors[2] == 0 or W == size[2] else 1 / factors[2], float32)
       plane[d] = minimum(cast(cast(d, float32) * down, int64), D - 1)
       row[h] = minimum(cast(cast(h, float32) * across, int64), H - 1)
       column[w] = minimum(cast(cast(w, float32) * along, int64), W - 1)
@@ -2260,7 +2260,7 @@ ops:
       Resamples (batch, channels, height, width) to a size, from the four nearest elements. With
       align_corners, the corner elements' centres stay in place, and otherwise the edges do.
     types: {T: floats, F: compute_type(T)}
-    attrs: {size: *window2, factors: *factors, align_corners: *off}
+    attrs: {size: *window2, factors: {type: floats, default: [0, 0]}, align_corners: *off}
     dims: {input: [B, C, H, W]}
     require: *resizing
     shape: "[B, C] + size"
@@ -2268,9 +2268,9 @@ ops:
     kernel: |
       centre = 0 if align_corners else 0.5
       down = ((H - 1) / max(size[0] - 1, 1) if align_corners
-        else H / size[0] if factors is None or H == size[0] else 1 / factors[0])
+        else H / size[0] if factors[0] == 0 or H == size[0] else 1 / factors[0])
       along = ((W - 1) / max(size[1] - 1, 1) if align_corners
-        else W / size[1] if factors is None or W == size[1] else 1 / factors[1])
+        else W / size[1] if factors[1] == 0 or W == size[1] else 1 / factors[1])
       row[h] = maximum((cast(h, F) + centre) * down - centre, 0)
       column[w] = maximum((cast(w, F) + centre) * along - centre, 0)
       top[h] = minimum(cast(row[h], int64), H - 1)
@@ -2293,7 +2293,7 @@ ops:
       nearest takes one to three such axes, linear one, and bilinear two.
     attrs:
       size: {type: "ints?", default: null}
-      scale_factor: *factors
+      scale_factor: {type: "floats?", default: null}
       mode: {type: [nearest, linear, bilinear], default: nearest}
       align_corners: &unset {type: "bool?", default: null}
       recompute_scale_factor: *unset
@@ -2303,22 +2303,19 @@ ops:
       - 3 <= input.ndim <= 5 and (mode == "nearest" or input.ndim == (3 if mode == "linear" else 4))
       - (size is None and scale_factor is not None) or (size is not None and scale_factor is None)
       - size is None or (len(size) in (1, input.ndim - 2) and (recompute_scale_factor is None or not recompute_scale_factor))
-      - scale_factor is None or len(scale_factor) in (1, input.ndim - 2)
+      - scale_factor is None or (len(scale_factor) in (1, input.ndim - 2) and all(f > 0 for f in scale_factor))
       - mode != "nearest" or align_corners is None
     channel_axis: 1
     compose: |
       count = input.ndim - 2
       added = (3 if mode == "nearest" else 2) - count
-      factors = [1.0 if scale_factor is None or k < 0 else scale_factor[k % len(scale_factor)] for k in range(-added, count)]
+      factors = [0.0 if scale_factor is None or k < 0 else scale_factor[k % len(scale_factor)] for k in range(-added, count)]
       sizes = [1] * added + [
         scaled(input.shape[2 + k], factors[added + k]) if size is None else size[k % len(size)] for k in range(count)]
-      is_exact = size is None and (recompute_scale_factor is None or not recompute_scale_factor)
-      corners = align_corners is not None and align_corners
+      kept = [0.0 if recompute_scale_factor is not None and recompute_scale_factor else f for f in factors]
       x = unflatten(input, 2, [1] * added + [-1])
-      resized = (
-        (resize_nearest(x, sizes, factors) if is_exact else resize_nearest(x, sizes)) if mode == "nearest" else
-        resize_bilinear(x, sizes, factors, corners) if is_exact else
-        resize_bilinear(x, sizes, None, corners))
+      resized = (resize_nearest(x, sizes, kept) if mode == "nearest"
+        else resize_bilinear(x, sizes, kept, align_corners is not None and align_corners))
       y = flatten(resized, 2, 2 + added)
     samples:
       - {input: [2, n, 3], scale_factor: 2, mode: nearest, antialias: false}

@@ -6,7 +6,7 @@ file(GLOB shared_sources CONFIGURE_DEPENDS
   opforge/*.cc opforge/core/*.cc opforge/kernels/*.cc opforge/dispatch/*.cc
   opforge/autograd/*.cc opforge/graph/*.cc)
 # They are added below, where they are needed.
-list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars|nests|products|subscripts|tiles).cc$")
+list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars|nests|product_terms|products|subscripts|tiles).cc$")
 target_sources(opforge PRIVATE
   ${shared_sources}
   opforge/device/cpu_cache.cc
@@ -83,7 +83,8 @@ if(has_native_ops)
   file(GLOB natives CONFIGURE_DEPENDS opforge/native/*.cc)
   # A kernel with subscripts hands its products to the same code, so it needs the op matmul.
   target_sources(opforge PRIVATE ${natives}
-    opforge/dispatch/products.cc opforge/dispatch/subscripts.cc opforge/dispatch/tiles.cc
+    opforge/dispatch/product_terms.cc opforge/dispatch/products.cc
+    opforge/dispatch/subscripts.cc opforge/dispatch/tiles.cc
     opforge/kernels/nests.cc opforge/kernels/cpu/nests.cc)
   opforge_add_isa_sources(opforge
     opforge/native/cpu/flags.cc opforge/native/cpu/product_loops.cc opforge/native/cpu/sort_network.cc)

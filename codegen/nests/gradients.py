@@ -188,7 +188,9 @@ class _Sweep(Differentiator):
         if node.op == "fold":
             fold = Fold.of(node)
             if fold.term in varies and not fold.how.is_search:
-                yield fold.term, self._of_term(node, self._masked(term, fold.mask))
+                # A search finds only places at which the mask holds.
+                is_found = fold.how.kind.startswith("first_") and all(map(is_box, fold.variables))
+                yield fold.term, self._of_term(node, term if is_found else self._masked(term, fold.mask))
         elif node.op not in ("read", "index"):
             yield from super()._pass_down(node, term, varies)
 
@@ -224,12 +226,29 @@ class _Sweep(Differentiator):
         if len(variables) > 1 and not all(map(is_box, variables)):
             found = [search(variable, is_ordered=True) for variable in variables]
         else:
-            found = [search(self._position(variables) if variables[1:] else variables[0])]
-            for variable in reversed(variables[1:]):
-                steps = ("floor_divide", "remainder")
-                found[:1] = (algebra.apply(op, found[0], variable.args[1]) for op in steps)
+            found = self._unpacked(search(self._packed(variables)), variables)
         gaps = (algebra.add(v, own, -1) for v, own in zip(variables, found, strict=True))
         return algebra.all_of(self.graph.make("equal", gap, algebra.zero) for gap in gaps)
+
+    def _bits(self, variable: Node) -> Node:
+        """Enough for its values."""
+        bits = self.parser.formula("log2(maximum(n, 1)) + 1", {"n": variable.args[1]})
+        return self.graph.make("cast", bits, value=AS_INDEX)
+
+    def _packed(self, variables: Sequence[Node]) -> Node:
+        """One key in their order. Fields of bits come apart without a division."""
+        make, key = self.graph.make, variables[0]
+        for variable in variables[1:]:
+            key = make("add", make("bitwise_left_shift", key, self._bits(variable)), variable)
+        return key
+
+    def _unpacked(self, key: Node, variables: Sequence[Node]) -> list[Node]:
+        make, found = self.graph.make, [key]
+        for bits in map(self._bits, reversed(variables[1:])):
+            high = make("bitwise_right_shift", found[0], bits)
+            low = make("subtract", found[0], make("bitwise_left_shift", high, bits))
+            found[:1] = (make("cast", part, value=AS_INDEX) for part in (high, low))
+        return found
 
     def _to_level(self, term: Term, user: Node, arg: Node) -> Term:
         own = Fold.of(user).variables if user.op == "fold" else ()

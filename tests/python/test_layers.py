@@ -26,8 +26,9 @@ def ours(x, dtype, device):
 def assert_close(got, wanted, dtype, context):
     assert got.dtype.name == str(dtype).removeprefix("torch."), context
     assert got.shape == wanted.shape, context
-    error = torch.from_dlpack(of.asarray(got, device="cpu")).double() - wanted
-    assert error.abs().max() <= TOLERANCES[dtype] * max(wanted.abs().max(), 1), context
+    values = torch.from_dlpack(of.asarray(got, device="cpu")).double()
+    size = max(wanted.detach().nan_to_num(0, 0, 0).abs().max().item(), 1)
+    assert torch.allclose(values, wanted, rtol=0, atol=TOLERANCES[dtype] * size), context
 
 
 def evaluate(function, arguments, places, *varied):
@@ -56,6 +57,8 @@ def compare(name, arguments, draw, dtype, device):
     assert_close(y, wanted, dtype, context)
     for k in updated:
         assert_close(own[k], arguments[k], dtype, f"input {k} of {context}")
+    if wanted.isinf().any():  # A window of padding alone, whose gradient PyTorch puts out of bounds.
+        return False
     arriving = tensor(draw, *wanted.shape)
     gradients = pull_back(ours(arriving, dtype, device))
     expected = torch.autograd.grad(wanted, varied, arriving)

@@ -4,6 +4,7 @@
 #include "opforge/core/overlap.h"
 #include "opforge/core/views.h"
 #include "opforge/device/memory.h"
+#include "opforge/dispatch/product_terms.h"
 #include "opforge/kernels/families.h"
 #include "opforge/kernels/walk.h"
 #include "opforge/native/contraction.h"
@@ -33,11 +34,11 @@ struct Box {
 class Reach {
  public:
   Reach() = default;
-  Reach(const Access& access, const Box& box) : access_(&access), tensor_(*access.tensor) {
+  Reach(const Operand& access, const Box& box) : access_(&access), tensor_(*access.tensor) {
     const size_t leading = tensor_.ndim() - access.subscripts.size();
     start_ = Ints(leading, 0);
     shape_ = Shape(tensor_.shape().begin(), tensor_.shape().begin() + leading);
-    for (const Linear& subscript : access.subscripts) {
+    for (const Place& subscript : access.subscripts) {
       int64_t low = subscript.offset;
       int64_t length = 1;
       for (const auto& [variable, factor] : subscript.terms) {
@@ -62,7 +63,7 @@ class Reach {
     double points = 1;
     for (const int64_t size : shape_) copied *= static_cast<double>(size);
     for (size_t axis = 0; axis < leading(); ++axis) points *= static_cast<double>(shape_[axis]);
-    for (const Linear& subscript : access_->subscripts) {
+    for (const Place& subscript : access_->subscripts) {
       for (const Pair& term : subscript.terms) points *= static_cast<double>(box.sizes[term.first]);
     }
     return copied <= std::max(points, 4.0 * static_cast<double>(tensor_.size())) + kSmallBorder;
@@ -114,7 +115,7 @@ class Reach {
   bool find_overlaps(const Box& box, Contraction& job) const {
     bool is_dense = true;
     uint64_t seen = 0;
-    for (const Linear& own : access_->subscripts) {
+    for (const Place& own : access_->subscripts) {
       Pairs steps;
       for (const auto& [variable, factor] : own.terms) {
         if (factor != 0 && box.sizes[variable] > 1) steps.emplace_back(std::abs(factor), variable);
@@ -159,7 +160,7 @@ class Reach {
 
  private:
   size_t leading() const { return shape_.size() - access_->subscripts.size(); }
-  const Linear& subscript(size_t axis) const { return access_->subscripts.begin()[axis - leading()]; }
+  const Place& subscript(size_t axis) const { return access_->subscripts[axis - leading()]; }
 
   template <class Test>
   bool each_axis(Test test) const {
@@ -169,20 +170,22 @@ class Reach {
     return true;
   }
 
-  const Access* access_ = nullptr;
+  const Operand* access_ = nullptr;
   Tensor tensor_;
   Ints start_;
   Shape shape_;
   Ints origin_;  // The subscripts of the first element of `tensor_`.
 };
 
-bool has_elements(const Access& access) {
+bool has_elements(const Operand& access) {
   return access.tensor->has_data() && access.tensor->size() > 0;
 }
 
+void multiply_terms(const Terms& terms, const Shape& batch);
+
 class Multiplier {
  public:
-  Multiplier(const Product& product, const Shape& batch) : product_(product), batch_(batch) {
+  Multiplier(const Terms& product, const Shape& batch) : product_(product), batch_(batch) {
     if (product.right.tensor == nullptr) {
       one_ = allocate({}, product.type, result().device());
       kernels::fill(one_, 1);
@@ -214,24 +217,24 @@ class Multiplier {
 
   void start_from_addend() const {
     if (product_.addend.tensor == nullptr) return kernels::fill(result(), 0);
-    Product start = {product_.type, Ints(product_.sizes.size(), 1), product_.batch_variable,
+    Terms start = {product_.type, Ints(product_.sizes.size(), 1), product_.batch_variable,
                      product_.result, product_.addend, {}, {}, false};
-    for (const Linear& subscript : product_.result.subscripts) {
+    for (const Place& subscript : product_.result.subscripts) {
       for (const Pair& term : subscript.terms) start.sizes[term.first] = product_.sizes[term.first];
     }
     if (start.batch_variable >= 0 && product_.result.is_batched) {
       start.sizes[start.batch_variable] = product_.sizes[start.batch_variable];
     }
     const bool is_batched = start.batch_variable >= 0 && start.sizes[start.batch_variable] != 1;
-    multiply(start, is_batched ? batch_ : Shape());
+    multiply_terms(start, is_batched ? batch_ : Shape());
   }
 
   // Halves the points until those that reach the tensors lie close together.
   void add_in_parts(const Box& box) const {
-    for (const Access* access : {&product_.left, &product_.right, &product_.result}) {
+    for (const Operand* access : {&product_.left, &product_.right, &product_.result}) {
       if (!Reach(*access, box).meets()) return;
     }
-    for (const Access* access : {&product_.left, &product_.right, &product_.result}) {
+    for (const Operand* access : {&product_.left, &product_.right, &product_.result}) {
       const Reach reach(*access, box);
       if (reach.is_compact(box)) continue;
       const int64_t variable = reach.farthest(box, product_.batch_variable);
@@ -247,7 +250,7 @@ class Multiplier {
 
   // False, with nothing written, if a tensor would need far too large a border.
   bool try_box(const Box& box) const {
-    const Access* accesses[] = {&product_.left, &product_.right, &product_.result, &product_.addend};
+    const Operand* accesses[] = {&product_.left, &product_.right, &product_.result, &product_.addend};
     Reach reaches[kRoles];
     for (const Role role : {kLeft, kRight, kResult, kAddend}) {
       if (accesses[role]->tensor == nullptr) continue;
@@ -288,15 +291,28 @@ class Multiplier {
     return is_replaced;
   }
 
-  Product product_;
+  Terms product_;
   const Shape& batch_;
   Tensor one_;
 };
 
+void multiply_terms(const Terms& terms, const Shape& batch) {
+  if (has_elements(terms.result)) Multiplier(terms, batch).run();
+}
+
+void multiply_in_phases(const Terms& terms, const Shape& batch) {
+  const bool is_cut = has_elements(terms.result) && each_phase(terms, [&](const Terms& own) { multiply_in_phases(own, batch); });
+  if (!is_cut) multiply_terms(terms, batch);
+}
+
 }  // namespace
 
 void multiply(const Product& product, const Shape& batch) {
-  if (has_elements(product.result)) Multiplier(product, batch).run();
+  const Terms terms = {product.type, product.sizes, product.batch_variable, Operand(product.result), Operand(product.left),
+                  Operand(product.right), Operand(product.addend), product.adds};
+  const bool has_two_factors = terms.right.tensor != nullptr && has_elements(terms.left) && has_elements(terms.right);
+  const bool takes_phases = has_two_factors && terms.addend.tensor == nullptr && !terms.left.tensor->device().is_cuda() && has_short_sums(terms);
+  takes_phases ? multiply_in_phases(terms, batch) : multiply_terms(terms, batch);
 }
 
 }  // namespace opforge::subscripts

@@ -179,7 +179,7 @@ class Worker {
                   {},    {},     {},    others_};
     const auto [first, count] = std::pair(block.columns.first, block.columns.size());
     if (is_sweep) {
-      job.runs = along.vectors(first, count, runs_, all_.loops.lanes, /*is_aligned=*/false);
+      job.runs = along.runs(first, count, runs_);
     } else {
       job.offsets = all_.factor_columns.offsets(first, count, offsets_, others_);
     }

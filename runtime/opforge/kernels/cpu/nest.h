@@ -280,14 +280,17 @@ class Searches {
   Searches() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros.
 
   OPFORGE_INLINE void reach(int count) {
-    for (; width_ < count; ++width_) {
-      best_[width_] = {};
-      values[width_] = kNowhere;
-    }
+    each_of(width_, count, [&](int lane) {
+      best_[lane] = {};
+      is_empty_[lane] = true;
+      values[lane] = kNowhere;
+    });
+    if (count > width_) width_ = (count + kFewestLanes - 1) & -kFewestLanes;
   }
   OPFORGE_INLINE void take(int lane, bool counts, T term, int64_t key) {
     const T best = convert<T>(best_[lane]);
-    const bool wins = counts & ((values[lane] == kNowhere) | beats<C>(term, best));
+    const bool wins = counts & ((is_empty_[lane] != 0) | beats<C>(term, best));
+    is_empty_[lane] = counts ? 0 : is_empty_[lane];
     best_[lane] = choose(wins, term, best);
     values[lane] = choose(wins, key, values[lane]);
   }
@@ -304,6 +307,7 @@ class Searches {
 
  private:
   Block<T> best_;
+  Block<int32_t> is_empty_;  // The keys say so too, but they are twice as wide as a float.
   int width_ = 0;
 };
 

@@ -232,6 +232,12 @@ class Loader {
     high_ = Mask(span < kLanes<S> ? 0 : span - kLanes<S>);
   }
 
+  // A full vector, for a known step, where a later element of the run follows.
+  OPFORGE_INLINE static Wide<S> whole(const S* from) {
+    if constexpr (Step != 2) return load(from);
+    return every_other<0>(load(from), load(from + kLanes<S>), std::make_index_sequence<kLanes<S>>());
+  }
+
   OPFORGE_INLINE Wide<S> operator()(const S* from) const {
     if constexpr (Step == 1) {
       return load(from, low_);

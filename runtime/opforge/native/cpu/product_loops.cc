@@ -170,56 +170,76 @@ struct LeftRows {
   const T* first[Rows];
 };
 
-// The sums of some runs of columns, over the terms from `first` up to `stop`.
-template <class S, int Step, int Rows, bool LeftMoves>
-OPFORGE_INLINE void sweep_runs(const Stream& job, const Run* runs, int count, int first, int stop) {
+// Some terms of a sweep.
+struct Pass {
+  int first;
+  int stop;
+  int64_t ahead;  // To the elements of the right operand that the next pass reads, or 0.
+};
+
+// The sums of `Vectors` vectors of a run, from its point `at` on. The last vector has `lanes` lanes.
+template <class S, int Step, int Rows, bool LeftMoves, int Vectors>
+OPFORGE_INLINE void sweep_vectors(const Stream& job, const LeftRows<SumOf<S>, Rows>& rows, Pass pass,
+                                  Run run, int at, int lanes) {
   using T = SumOf<S>;
-  const LeftRows<T, Rows> rows(job);
-  Loader<S, Step> loaders[kStreams];
-  Mask masks[kStreams];
-  const S* right[kStreams];
-  int64_t left[kStreams];
-  OPFORGE_UNROLLED
-  for (int s = 0; s < kStreams; ++s) {
-    const Run& run = runs[least(s, count - 1)];
-    loaders[s] = {run.count, job.runs.step};
-    masks[s] = Mask(run.count);
-    right[s] = static_cast<const S*>(job.right) + run.offset;
-    left[s] = run.other;
-  }
-  Wide<T> totals[Rows][kStreams] = {};
-  for (int k = first; k < stop; ++k) {
+  const int64_t step = Step == kAnyStep ? job.runs.step : Step;
+  const S* right = static_cast<const S*>(job.right) + run.offset + at * step;
+  const Loader<S, Step> last(lanes, step);
+  const Mask mask(lanes);
+  Wide<T> totals[Rows][Vectors] = {};
+  for (int k = pass.first; k < pass.stop; ++k) {
+    const S* from = right + job.offsets.first[k];
+    if (Step == 1 && pass.ahead != 0) {
+      for (int n = 0; n < Vectors * kLanes<S>; n += kLineBytes / sizeof(S)) __builtin_prefetch(from + pass.ahead + n, 0, 2);
+    }
     OPFORGE_UNROLLED
-    for (int s = 0; s < kStreams; ++s) {
-      const Wide<T> values = loaders[s](right[s] + job.offsets.first[k]);
+    for (int v = 0; v < Vectors; ++v, from += kLanes<S> * step) {
+      const bool is_last = v + 1 == Vectors;
+      const Wide<T> values = is_last ? last(from) : Loader<S, Step>::whole(from);
       OPFORGE_UNROLLED
       for (int i = 0; i < Rows; ++i) {
-        const T* factor = rows.first[i] + job.other[k] + left[s];
-        const Wide<T> factors = LeftMoves ? load(factor, masks[s]) : broadcast(*factor);
-        totals[i][s] = multiply_add(factors, values, totals[i][s]);
+        const T* factor = rows.first[i] + run.other + job.other[k] + (LeftMoves ? at + v * kLanes<S> : 0);
+        const Wide<T> factors = !LeftMoves ? broadcast(*factor) : is_last ? load(factor, mask) : load(factor);
+        totals[i][v] = multiply_add(factors, values, totals[i][v]);
       }
     }
   }
+  const bool adds = pass.first > 0 || job.adds;
   OPFORGE_UNROLLED
-  for (int s = 0; s < kStreams; ++s) {
+  for (int i = 0; i < Rows; ++i) {
+    T* to = static_cast<T*>(job.sums) + i * job.pitch + run.place + at;
     OPFORGE_UNROLLED
-    for (int i = 0; i < Rows; ++i) {
-      if (s >= count) break;
-      T* to = static_cast<T*>(job.sums) + i * job.pitch + runs[s].place;
-      store(to, first > 0 || job.adds ? load(to, masks[s]) + totals[i][s] : totals[i][s], masks[s]);
-    }
+    for (int v = 0; v + 1 < Vectors; ++v, to += kLanes<S>) store(to, adds ? load(to) + totals[i][v] : totals[i][v]);
+    store(to, adds ? load(to, mask) + totals[i][Vectors - 1] : totals[i][Vectors - 1], mask);
   }
+}
+
+// As few vectors as hold what is left of the run.
+template <class S, int Step, int Rows, bool LeftMoves, int Vectors>
+OPFORGE_INLINE void sweep_some(const Stream& job, const LeftRows<SumOf<S>, Rows>& rows, Pass pass, Run run, int at) {
+  const int lanes = run.count - at - (Vectors - 1) * kLanes<S>;
+  if constexpr (Vectors > 1) {
+    if (lanes <= 0) return sweep_some<S, Step, Rows, LeftMoves, Vectors - 1>(job, rows, pass, run, at);
+  }
+  sweep_vectors<S, Step, Rows, LeftMoves, Vectors>(job, rows, pass, run, at, least(lanes, kLanes<S>));
 }
 
 template <class S, int Step, int Rows, bool LeftMoves>
 [[gnu::noinline]] void sweep_all(const Stream job) {
+  constexpr int kVectors = Step == kAnyStep ? 1 : Rows > 1 ? kTileVectors : kStreams;
+  const LeftRows<SumOf<S>, Rows> rows(job);
+  const auto [offsets, count] = job.offsets;
   // A few more are not worth a pass of their own.
-  const int passes = (job.offsets.count + kRowsAtOnce - 1) / kRowsAtOnce;
-  const int terms = (job.offsets.count + passes - 1) / passes;
-  for (int first = 0; first < job.offsets.count; first += terms) {
-    for (int r = 0; r < job.runs.count; r += kStreams) {
-      sweep_runs<S, Step, Rows, LeftMoves>(job, job.runs.first + r, job.runs.count - r, first,
-                                           least(first + terms, job.offsets.count));
+  const int passes = count <= 2 * kRowsAtOnce ? 1 : (count + kRowsAtOnce - 1) / kRowsAtOnce;
+  const int terms = (count + passes - 1) / passes;
+  for (int first = 0; first < count; first += terms) {
+    const int stop = least(first + terms, count);
+    const Pass pass = {first, stop, stop < count ? offsets[stop] - offsets[first] : 0};
+    for (int r = 0; r < job.runs.count; ++r) {
+      const Run run = job.runs.first[r];
+      for (int at = 0; at < run.count; at += kVectors * kLanes<S>) {
+        sweep_some<S, Step, Rows, LeftMoves, kVectors>(job, rows, pass, run, at);
+      }
     }
   }
 }

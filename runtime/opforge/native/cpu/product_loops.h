@@ -64,7 +64,7 @@ struct Stream {
   const void* left;
   const void* right;
   Offsets rows;
-  Runs runs;             // Columns for `sweep`, none longer than a vector. Terms for `dots`.
+  Runs runs;             // Columns for `sweep`, and terms for `dots`.
   Offsets offsets;       // Terms for `sweep`, and columns for `dots`.
   const int64_t* other;  // The same in the left operand.
 };

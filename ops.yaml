@@ -2318,8 +2318,8 @@ ops:
         else resize_bilinear(x, sizes, kept, align_corners is not None and align_corners))
       y = flatten(resized, 2, 2 + added)
     samples:
-      - {input: [2, n, 3], scale_factor: 2, mode: nearest, antialias: false}
-      - {input: [1, n, 2, 3], size: [3, 6], mode: bilinear, antialias: false}
+      - {input: [2, n, 3], scale_factor: 2, mode: nearest, align_corners: null, antialias: false}
+      - {input: [1, n, 2, 3], size: [3, 6], mode: bilinear, recompute_scale_factor: null, antialias: false}
     examples:
       - {input: [[[1, 2]]], scale_factor: 2, y: [[[1, 1, 2, 2]]]}
       - {input: [[[0, 4]]], size: 4, mode: linear, y: [[[0, 1, 3, 4]]]}

@@ -43,7 +43,9 @@ def _row(
     return Row(name, sides)
 
 
-def _random(dtype: torch.dtype = torch.float32, /, **shapes: tuple[int, ...]) -> Callable[[], Inputs]:
+def _random(
+    dtype: torch.dtype = torch.float32, /, **shapes: tuple[int, ...]
+) -> Callable[[], Inputs]:
     return lambda: {name: torch.randn(shape).to(dtype) for name, shape in shapes.items()}
 
 
@@ -58,12 +60,29 @@ def _indexing() -> Iterator[Row]:
     yield _row("`a[i, j]`", cache, "x[i, j]", numpy="x[i, j]")
     yield _row("`a.T[j, i]`", cache, "x.T[j, i]", numpy="x.T[j, i]")
     tiny = _with(_random(x=(4, 8)), i=torch.tensor([3, 0, 0, 1]))
-    yield _row("tiny `take`", tiny, "of.take(x, i, axis=0)", "x.index_select(0, i)", "np.take(x, i, axis=0)")
+    yield _row(
+        "tiny `take`",
+        tiny,
+        "of.take(x, i, axis=0)",
+        "x.index_select(0, i)",
+        "np.take(x, i, axis=0)",
+    )
     words = torch.arange(8192) * 77 % 8192
     table = _with(_random(w=(8192, 128), y=(8192, 128)), i=words)
-    yield _row("`embedding`, `out=`", table, "of.embedding(i, w, out=y)", "torch.index_select(w, 0, i, out=y)", "w.take(i, 0, y, 'clip')")
+    yield _row(
+        "`embedding`, `out=`",
+        table,
+        "of.embedding(i, w, out=y)",
+        "torch.index_select(w, 0, i, out=y)",
+        "w.take(i, 0, y, 'clip')",
+    )
     hot = _with(_random(torch.int64, y=(1024, 1024)), i=words[:1024] % 1024)
-    yield _row("`one_hot`, `out=`", hot, "of.one_hot(i, 1024, out=y)", "y.zero_().scatter_(-1, i[:, None], 1)")
+    yield _row(
+        "`one_hot`, `out=`",
+        hot,
+        "of.one_hot(i, 1024, out=y)",
+        "y.zero_().scatter_(-1, i[:, None], 1)",
+    )
 
 
 def _products() -> Iterator[Row]:
@@ -85,7 +104,9 @@ def _products() -> Iterator[Row]:
 
 def _sorts() -> Iterator[Row]:
     for shape in ((1024, 1024), (32768, 32), (200, 5000)):
-        yield _row(f"`sort`, {shape}", _random(x=shape), "of.sort(x)", "x.sort().values", "np.sort(x)")
+        yield _row(
+            f"`sort`, {shape}", _random(x=shape), "of.sort(x)", "x.sort().values", "np.sort(x)"
+        )
     numbers = _with(dict, x=torch.arange(2**20).mul(2654435761).int().view(1024, -1))
     yield _row("`sort`, int32", numbers, "of.sort(x)", "x.sort().values", "np.sort(x)")
     yield _row("`argsort`", numbers, "of.argsort(x)", "x.argsort(stable=True)", "np.argsort(x)")
@@ -96,16 +117,39 @@ def _moves() -> Iterator[Row]:
         return {name: torch.randn(8, 56, 56, 64).permute(0, 3, 1, 2) for name in "xy"}
 
     border = "[(0, 0), (0, 0), (1, 1), (1, 1)]"
-    yield _row("`pad`, channels last", last, f"of.pad(x, {border})", "F.pad(x, (1, 1, 1, 1))", f"np.pad(x, {border})")
-    yield _row("`concat`, channels last", last, "of.concat([x, y], axis=1)", "torch.cat([x, y], 1)", "np.concatenate([x, y], 1)")
+    yield _row(
+        "`pad`, channels last",
+        last,
+        f"of.pad(x, {border})",
+        "F.pad(x, (1, 1, 1, 1))",
+        f"np.pad(x, {border})",
+    )
+    yield _row(
+        "`concat`, channels last",
+        last,
+        "of.concat([x, y], axis=1)",
+        "torch.cat([x, y], 1)",
+        "np.concatenate([x, y], 1)",
+    )
     for shape in ((512, 1024), (8, 4, 256, 64)):
-        yield _row(f"`repeat`, {shape}", _random(x=shape), "of.repeat(x, 3, axis=0)", "x.repeat_interleave(3, 0)", "x.repeat(3, 0)")
+        yield _row(
+            f"`repeat`, {shape}",
+            _random(x=shape),
+            "of.repeat(x, 3, axis=0)",
+            "x.repeat_interleave(3, 0)",
+            "x.repeat(3, 0)",
+        )
 
 
 def _maps() -> Iterator[Row]:
     shape = (1024, 1024)
     for power in ("2", "3", "0.5", "-1"):
-        yield _row(f"`x ** {power}`", lambda: {"x": torch.rand(shape) + 0.5}, f"x ** {power}", numpy=f"x ** {power}")
+        yield _row(
+            f"`x ** {power}`",
+            lambda: {"x": torch.rand(shape) + 0.5},
+            f"x ** {power}",
+            numpy=f"x ** {power}",
+        )
     for dtype in (torch.float32, torch.bfloat16):
         name = str(dtype).removeprefix("torch.")
         yield _row(f"`gelu`, {name}", _random(dtype, x=shape), "of.gelu(x)", "F.gelu(x)")

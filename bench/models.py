@@ -33,7 +33,7 @@ def language_model(dtype: str) -> None:
     prompt = AutoTokenizer.from_pretrained(folder).encode(text)
     own = generate.Llama(folder, getattr(of, dtype), "cpu", len(prompt) + TOKENS)
     peer = AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, dtype))
-    greedy = functools.partial(peer.generate, do_sample=False, max_new_tokens=TOKENS)  # type: ignore[misc]
+    greedy = functools.partial(peer.generate, do_sample=False, max_new_tokens=TOKENS)
 
     def ours() -> list[int]:
         return list(itertools.islice(own.generate(prompt), TOKENS))
@@ -46,7 +46,9 @@ def language_model(dtype: str) -> None:
         raise SystemExit("SmolLM2: opforge and transformers give different tokens")
     laps = [(_tokens_a_second(ours), _tokens_a_second(theirs)) for _ in range(LAPS)]
     speed, other = map(statistics.median, zip(*laps, strict=True))
-    print(f"| SmolLM2-135M, {dtype} | {speed:.1f} | {other:.1f} | {speed / other:.2f} |", flush=True)
+    print(
+        f"| SmolLM2-135M, {dtype} | {speed:.1f} | {other:.1f} | {speed / other:.2f} |", flush=True
+    )
 
 
 def classifier(batch: int) -> None:
@@ -56,9 +58,13 @@ def classifier(batch: int) -> None:
     own = classify.ResNet(classify.fetch(name), "cpu")
     sides = [Side("opforge", "f(x)", {"f": own.logits, "x": of.from_dlpack(images)})]
     for layout in (torch.contiguous_format, torch.channels_last):
-        peer = timm.create_model(f"hf-hub:{name}", pretrained=True).eval().to(memory_format=layout)  # type: ignore[call-overload]
-        sides.append(Side(str(layout), "f(x)", {"f": peer, "x": images.contiguous(memory_format=layout)}))
-        torch.testing.assert_close(torch.from_dlpack(sides[0].run()), sides[-1].run(), atol=1e-4, rtol=0)
+        peer = timm.create_model(f"hf-hub:{name}", pretrained=True).eval().to(memory_format=layout)
+        sides.append(
+            Side(str(layout), "f(x)", {"f": peer, "x": images.contiguous(memory_format=layout)})
+        )
+        torch.testing.assert_close(
+            torch.from_dlpack(sides[0].run()), sides[-1].run(), atol=1e-4, rtol=0
+        )
     seconds = time_in_turn(sides, "cpu")
     speed, other = batch / seconds.pop("opforge"), batch / min(seconds.values())
     print(f"| ResNet-18, batches of {batch} | {speed:.1f} | {other:.1f} | {speed / other:.2f} |")

@@ -29,7 +29,16 @@ from ..kernel.subscripts import has_subscripts
 from ..limits import MAX_RANK
 from ..rules.stored import stored_attrs
 from .numbers import Array
-from .python_rules import FUNCTIONS, REFUSALS, Tensor, attr_values, evaluate, reduced, rule_shapes, run_move
+from .python_rules import (
+    FUNCTIONS,
+    REFUSALS,
+    Tensor,
+    attr_values,
+    evaluate,
+    reduced,
+    rule_shapes,
+    run_move,
+)
 
 Shape = list[int]
 

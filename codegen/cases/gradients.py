@@ -102,7 +102,8 @@ def backward_of(op: Op, signature: Signature, catalogue: Catalogue) -> Program:
 def _summed_to(terms: Estimate, shape: list[int], dtype: DType) -> Estimate:
     padded = [1] * (terms.value.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(padded) if size != terms.value.shape[axis])
-    return reduction("sum", terms, axes, dtype) if axes else terms
+    whole = Estimate(terms.value, np.broadcast_to(terms.error, terms.value.shape))
+    return reduction("sum", whole, axes, dtype) if axes else terms
 
 
 def finite_differences(

@@ -13,7 +13,9 @@ from .source import Value
 ATTR_TYPES = ("bool", "int", "float", "scalar", "ints", "floats", "axes", "pairs", "dtype")
 
 
-def load_attrs(entries: Sequence[tuple[Value, Value]], dtypes: Mapping[str, DType]) -> tuple[Attr, ...]:
+def load_attrs(
+    entries: Sequence[tuple[Value, Value]], dtypes: Mapping[str, DType]
+) -> tuple[Attr, ...]:
     loaded: dict[str, Attr] = {}
 
     def load(entry: tuple[Value, Value]) -> Attr:
@@ -24,8 +26,12 @@ def load_attrs(entries: Sequence[tuple[Value, Value]], dtypes: Mapping[str, DTyp
     return each(load, entries)
 
 
-def _load_attr(name: str, entry: Value, dtypes: Mapping[str, DType], earlier: Mapping[str, Attr]) -> Attr:
-    fields = entry.fields(("type", "default", "keyword", "length", "words", "else"), required=("type",))
+def _load_attr(
+    name: str, entry: Value, dtypes: Mapping[str, DType], earlier: Mapping[str, Attr]
+) -> Attr:
+    fields = entry.fields(
+        ("type", "default", "keyword", "length", "words", "else"), required=("type",)
+    )
     declared = fields["type"]
     if isinstance(declared.data, list):
         bare = Attr(name, "word", words=_words(declared))
@@ -48,16 +54,26 @@ def _words(listed: Value) -> tuple[str, ...]:
     return words
 
 
-def _sized(bare: Attr, entry: Value, fields: Mapping[str, Value], earlier: Mapping[str, Attr]) -> Attr:
+def _sized(
+    bare: Attr, entry: Value, fields: Mapping[str, Value], earlier: Mapping[str, Attr]
+) -> Attr:
     if bare.type != "ints" or "length" not in fields:
         raise entry.error("'length', 'words' and 'else' need the type ints, and a 'length'")
     length = fields["length"].integer()
     if not 0 < length <= MAX_RANK:
         raise fields["length"].error(f"expected a length from 1 to {MAX_RANK}, not {length}")
     if bare.optional != ("else" in fields) or {"else", "words"} <= fields.keys():
-        raise entry.error("with a 'length', the type 'ints?' needs 'else', and 'ints' may have 'words'")
-    alike = {name: attr for name, attr in earlier.items() if attr.length == length and not attr.optional}
-    otherwise = alike[fields["else"].word("earlier attribute of this length", alike)] if bare.optional else None
+        raise entry.error(
+            "with a 'length', the type 'ints?' needs 'else', and 'ints' may have 'words'"
+        )
+    alike = {
+        name: attr for name, attr in earlier.items() if attr.length == length and not attr.optional
+    }
+    otherwise = (
+        alike[fields["else"].word("earlier attribute of this length", alike)]
+        if bare.optional
+        else None
+    )
     words = _words(fields["words"]) if "words" in fields else ()
     return replace(bare, words=words, length=length, otherwise=otherwise)
 

@@ -61,7 +61,7 @@ def load_op(key: Value, entry: Value, catalogue: Catalogue, report: Report) -> O
     updates, silent = part("updates", lambda value: _updates(value, op, body_kind)) or ({}, {})
     gradients = part("grad", lambda value: _gradients(value, op, catalogue, silent.values()))
     if updates and gradients:
-        cause = "an op that updates its inputs has no gradient, unless it is a composition that does not return them"
+        cause = "an op that updates its inputs has no gradient, if it returns them"
         report.add([fields["grad"].error(cause)])
     channel_axis = part("channel_axis", _channel_axis) or 0
     positional = part("positional", lambda value: _positional(value, op))
@@ -105,8 +105,12 @@ def _check_keys(
     for name, owner in (("over", "kernel"), ("magnitude", "native")):
         if name in fields and kind != owner:
             raise fields[name].error(f"only a '{owner}' body can have the key '{name}'")
-    if "channel_axis" in fields and (kind == "native" or not op.inputs or any(y.is_list for y in op.outputs)):
-        raise fields["channel_axis"].error("'channel_axis' needs an input, single outputs, and a body that is not native")
+    if "channel_axis" in fields and (
+        kind == "native" or not op.inputs or any(y.is_list for y in op.outputs)
+    ):
+        raise fields["channel_axis"].error(
+            "'channel_axis' needs an input, single outputs, and a body that is not native"
+        )
     if kind in ("move", "native") and any(arg.is_optional for arg in op.inputs):
         raise fields["inputs"].error(f"a '{kind}' body cannot have an optional input")
     if op.inputs and not op.required_inputs:
@@ -224,7 +228,9 @@ def _updates(
             raise named.error(f"two values overwrite {target.name}")
         # Promotion would put a copy in its place.
         if target.is_list or any(arg.type is target.type for arg in op.inputs if arg is not target):
-            raise named.error(f"{target.name} is updated, so it must be one tensor, with a type variable of its own")
+            raise named.error(
+                f"{target.name} is updated, so it must be one tensor with its own type variable"
+            )
         silent[name] = target
     return updates, silent
 

@@ -59,7 +59,9 @@ def call_site(parser: "Parser", call: ast.Call, callee: Op) -> tuple[CallSite, d
         raise parser.code.error(call, f"{callee.name} is not an element-wise op with one output")
     bound = parser.bind(call, callee.call_order, callee.needed)
     words = {
-        a.name: _word(parser, call, a, bound.pop(a.name, None)) for a in callee.attrs if a.type == "word"
+        a.name: _word(parser, call, a, bound.pop(a.name, None))
+        for a in callee.attrs
+        if a.type == "word"
     }
     numbers = [attr for attr in callee.attrs if isinstance(attr.default, int | float)]
     names = {attr.name: parser.graph.literal(attr.default) for attr in numbers}

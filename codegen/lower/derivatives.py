@@ -37,4 +37,6 @@ def _next_signature(program: NestProgram, catalogue: Catalogue) -> Signature:
 
 def as_op(program: NestProgram) -> Op:
     own = replace(program.op, **vars(program.signature))
-    return replace(own, positional=(), require=(), shapes={}, updates={}, gradients={}, channel_axis=0)
+    return replace(
+        own, positional=(), require=(), shapes={}, updates={}, gradients={}, channel_axis=0
+    )

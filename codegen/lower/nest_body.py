@@ -84,7 +84,13 @@ def nest_body(role: str, program: NestProgram, catalogue: Catalogue) -> NestBody
 
 
 class _Writer:
-    def __init__(self, role: str, program: NestProgram, catalogue: Catalogue, transposes: Container[Array] = ()) -> None:
+    def __init__(
+        self,
+        role: str,
+        program: NestProgram,
+        catalogue: Catalogue,
+        transposes: Container[Array] = (),
+    ) -> None:
         self.role = role
         self.catalogue = catalogue
         self.schedule = schedule(program)
@@ -93,7 +99,9 @@ class _Writer:
         self.lines: list[str] = []
         self._transposes = {arg for arg, array in program.arrays.items() if array in transposes}
         self._steps = [
-            s for r in self.schedule.regions for s in (r.statements if isinstance(r, Launch) else [r])
+            s
+            for r in self.schedule.regions
+            for s in (r.statements if isinstance(r, Launch) else [r])
         ]
         self._names: dict[Array, str] = {}
         self._started: set[Array] = set()
@@ -126,7 +134,9 @@ class _Writer:
     def _open_tiles(self, tiles: Tiles) -> None:
         """Within a tile, the batch and the tensors' names stand for their parts."""
         host, inner = _Host(), _Host("ends")
-        zeroed = (self._names[tiles.parts[array][0]] for array in tiles.parts if array in tiles.zeroed)
+        zeroed = (
+            self._names[tiles.parts[array][0]] for array in tiles.parts if array in tiles.zeroed
+        )
         self.lines += (f"if ({name}.defined()) kernels::fill({name}, 0);" for name in zeroed)
         sizes, scratch = cxx.braces(map(host, tiles.sizes)), host(tiles.scratch, "double")
         tiling = f"{{batch, {sizes}, {tiles.independent}, {scratch}, call.device}}"
@@ -139,7 +149,14 @@ class _Writer:
             self._names[array] = f"part_of_{name}"
             views.append(f"const Tensor part_of_{name} = {view};")
         opening = f"subscripts::in_tiles({tiling}, [&](const subscripts::Tile& tile) {{"
-        self.lines += ["{", *host.table(), opening, "[[maybe_unused]] const Shape& batch = tile.batch;", *inner.table(), *views]
+        self.lines += [
+            "{",
+            *host.table(),
+            opening,
+            "[[maybe_unused]] const Shape& batch = tile.batch;",
+            *inner.table(),
+            *views,
+        ]
 
     def _refuse(self) -> None:
         host, lines = _Host(), []
@@ -228,12 +245,15 @@ class _Writer:
             sizes[storage.ring[0]] = algebra.graph.literal(storage.ring[1])
         yield self._scratch(array, sizes, storage.order, f"kernel.types()[{index}]", host)
 
-    def _scratch(self, array: Array, sizes: Sequence[Node], order: Iterable[int], kind: str, host: _Host) -> str:
+    def _scratch(
+        self, array: Array, sizes: Sequence[Node], order: Iterable[int], kind: str, host: _Host
+    ) -> str:
         algebra = self.program.algebra
         users = (step for step in self._steps if array in (step.target, *step.sources))
         is_needed = host(algebra.any_of(algebra.uniform_part(step.guard) for step in users), "bool")
         shape, axes = cxx.braces(map(host, sizes)), cxx.braces(map(str, order))
-        return f"if ({is_needed}) {self._tensor(array)} = subscripts::scratch({shape}, {axes}, {kind}, call.device);"
+        made = f"subscripts::scratch({shape}, {axes}, {kind}, call.device)"
+        return f"if ({is_needed}) {self._tensor(array)} = {made};"
 
     def _described(self, launch: Launch, array: Array, host: _Host) -> str:
         storage = launch.layout.storage.get(array)
@@ -277,14 +297,24 @@ class _Writer:
     def _product(self, product: Product) -> list[str]:
         algebra, host, target = self.program.algebra, _Host(), product.target
         kind = f"compute_type({type_expression_cxx(product.type, self.program.op)})"
-        lines = [] if target in self._names else [self._scratch(target, target.sizes, range(len(target.sizes)), f"{kind}.repr()", host)]
+        lines = (
+            []
+            if target in self._names
+            else [
+                self._scratch(
+                    target, target.sizes, range(len(target.sizes)), f"{kind}.repr()", host
+                )
+            ]
+        )
         self._started.add(target)
 
         def access(array: Array, places: Sequence[Node], is_there: Node) -> str:
             is_batched, tensor = self._named(array) >= 0, f"&{self._tensor(array)}"
             if is_there is not algebra.true:
                 tensor = f"{host(is_there, 'bool')} ? {tensor} : &kNoTensor"
-            subscripts = (_linear(algebra, place, product.loops, host) for place in places[is_batched:])
+            subscripts = (
+                _linear(algebra, place, product.loops, host) for place in places[is_batched:]
+            )
             return cxx.braces([tensor, cxx.boolean(is_batched), cxx.braces(subscripts)])
 
         left, *right = product.factors

@@ -67,7 +67,7 @@ def _result(op: Signature, list_type: str) -> str:
 
 
 def _attr_type(attr: Attr) -> str:
-    kinds = [_ATTR_TYPES.get(attr.type), attr.words and f"Literal{list(attr.words)}"]
+    kinds = [_ATTR_TYPES.get(attr.type), f"Literal{list(attr.words)}" * bool(attr.words)]
     return " | ".join([*filter(None, kinds), *["None"] * attr.optional])
 
 

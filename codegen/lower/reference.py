@@ -54,7 +54,9 @@ def entry(lowered: LoweredOp) -> Entry:
     )
     facts.append((op.body_kind.capitalize(), _code(op.body.text)))
     updates = {new.name: old for new, old in op.updates.items()} | dict(op.silent_updates)
-    facts.append(("Updates", ", ".join(f"{new} overwrites {old.name}" for new, old in updates.items())))
+    facts.append(
+        ("Updates", ", ".join(f"{new} overwrites {old.name}" for new, old in updates.items()))
+    )
     gradients = (
         f"{arg.name}: {_code(code.text) if code else 'derived'}"
         for arg, code in op.gradients.items()

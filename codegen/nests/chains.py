@@ -1,6 +1,6 @@
 """
 A *chain* is a sum of products whose factors come from another such sum, as attention's weights come
-from its scores. Each reduction and each factor then gets an array, so that all of the sums can go to
+from its scores. Each reduction and each factor then gets an array, so that all the sums can go to
 the runtime. tiles.py keeps those arrays small.
 """
 
@@ -16,12 +16,18 @@ from .products import Products
 from .sums import is_plain_sum, unmasked
 
 
-def chained(products: Products, statements: Sequence[Statement], outputs: Sequence[Array]) -> list[Step] | None:
+def chained(
+    products: Products, statements: Sequence[Statement], outputs: Sequence[Array]
+) -> list[Step] | None:
     """None unless the statements are definitions, with two sums of products or more."""
     algebra = products.algebra
     folds = [n for n in in_order(root for s in statements for root in s.roots) if n.op == "fold"]
     is_plain = all(s.is_definition and not s.is_recurrence for s in statements)
-    fits = all(all(map(is_box, (*algebra.free(f), *Fold.of(f).variables))) and len(algebra.free(f)) < MAX_RANK for f in folds)
+    fits = all(
+        all(map(is_box, (*algebra.free(f), *Fold.of(f).variables)))
+        and len(algebra.free(f)) < MAX_RANK
+        for f in folds
+    )
     sums = [f for f in folds if is_plain_sum(f) and Fold.of(f).term.op == "multiply"]
     if not is_plain or not fits or len(sums) < 2 or not any(map(products.match, sums)):
         return None
@@ -47,8 +53,16 @@ class _Arrays:
     def _variables(self, value: Node) -> list[Node]:
         """In the order of the subscripts of its reads, those with the most variables first."""
         algebra, free = self.algebra, self.algebra.free(value)
-        reads = sorted(reads_in([value]), key=lambda read: (-len(algebra.free(read) & free), bool(read.value.arg)))
-        found = (v for read in reads for place in read.args for v in algebra.in_order(algebra.free(place)))
+        reads = sorted(
+            reads_in([value]),
+            key=lambda read: (-len(algebra.free(read) & free), bool(read.value.arg)),
+        )
+        found = (
+            v
+            for read in reads
+            for place in read.args
+            for v in algebra.in_order(algebra.free(place))
+        )
         return [v for v in dict.fromkeys([*found, *algebra.in_order(free)]) if v in free]
 
     def read_of(self, value: Node, _order: Sequence[Node] = ()) -> Node:
@@ -56,7 +70,9 @@ class _Arrays:
         loops = tuple(algebra.box_variables(variable.args[1] for variable in own))
         renamed = algebra.substituted(value, dict(zip(own, loops, strict=True)))
         if renamed not in self._arrays:
-            name = algebra.graph.names.get(value, value.value.kind if value.op == "fold" else "factor")
+            name = algebra.graph.names.get(
+                value, value.value.kind if value.op == "fold" else "factor"
+            )
             array = self._arrays[renamed] = Array(name, tuple(v.args[1] for v in loops), renamed)
             self.steps.append(Statement(array, loops, renamed, loops, algebra.true))
         return algebra.read(self._arrays[renamed], own)
@@ -66,7 +82,11 @@ class _Arrays:
         algebra = self.algebra
         stored = algebra.rewriter(lambda node: self.read_of(node) if node.op == "fold" else node)
         condition, value = unmasked(algebra, statement.value)
-        if value.op == "fold" and statement.target.arg and algebra.free(value) == set(statement.loops):
+        if (
+            value.op == "fold"
+            and statement.target.arg
+            and algebra.free(value) == set(statement.loops)
+        ):
             inner = algebra.rebuilt(value, list(map(stored, value.args)))
             guard = stored(algebra.all_of([statement.guard, condition]))
             self.steps.append(replace(statement, value=inner, guard=guard))
@@ -80,4 +100,6 @@ class _Arrays:
             self.steps.append(statement)
             return
         product = products.product_of(value, statement.target, statement.subscripts, self.read_of)
-        self.steps.append(replace(product, mask=self.algebra.all_of([product.mask, statement.guard])))
+        self.steps.append(
+            replace(product, mask=self.algebra.all_of([product.mask, statement.guard]))
+        )

@@ -42,7 +42,10 @@ def derived(program: NestProgram, backward: Signature, *, again: bool = False) -
             wanted[arrays[source]] = arrays[output] = replace(
                 arrays[source], name=output.name, arg=output
             )
-    program = replace(program, statements=tuple(with_scatters(program.algebra, program.statements, program.outputs)))
+    program = replace(
+        program,
+        statements=tuple(with_scatters(program.algebra, program.statements, program.outputs)),
+    )
     sweep = _Sweep(program, gradients, wanted, again=again)
     statements = [*(s for s in program.statements if not s.is_check), *sweep.statements()]
     return replace(
@@ -190,7 +193,10 @@ class _Sweep(Differentiator):
             if fold.term in varies and not fold.how.is_search:
                 # A search finds only places at which the mask holds.
                 is_found = fold.how.kind.startswith("first_") and all(map(is_box, fold.variables))
-                yield fold.term, self._of_term(node, term if is_found else self._masked(term, fold.mask))
+                yield (
+                    fold.term,
+                    self._of_term(node, term if is_found else self._masked(term, fold.mask)),
+                )
         elif node.op not in ("read", "index"):
             yield from super()._pass_down(node, term, varies)
 

@@ -25,13 +25,17 @@ def without_dead(statements: Sequence[Statement], wanted: set[object]) -> list[S
     return kept[::-1]
 
 
-def inlined(algebra: Algebra, statements: Sequence[Statement], *, keeps_folds: bool = False) -> list[Statement]:
+def inlined(
+    algebra: Algebra, statements: Sequence[Statement], *, keeps_folds: bool = False
+) -> list[Statement]:
     """From the last statement back, so that each is judged by the reads that remain of it."""
     done: list[Statement] = []
     targets = [statement.target for statement in statements]
     for statement in reversed(statements):
         reads = list({read: 0 for later in done for read in later.reads(statement.target)})
-        is_free = targets.count(statement.target) == 1 and not (keeps_folds and folds_in([statement.value]))
+        is_free = targets.count(statement.target) == 1 and not (
+            keeps_folds and folds_in([statement.value])
+        )
         if is_free and _is_worth_inlining(algebra, statement, reads):
             change = _inliner(algebra, statement)
             done = [_checked(algebra, later.mapped(change)) for later in done]

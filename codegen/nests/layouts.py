@@ -1,4 +1,4 @@
-"""The same kernel for tensors whose channels lie last in memory, as a program over their transposes."""
+"""The same kernel for tensors whose channels lie last, as a program over their transposes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,11 @@ def with_channels_last(program: NestProgram) -> tuple[NestProgram, frozenset[Arr
     def moved(items: Sequence[Item]) -> tuple[Item, ...]:
         return (*items[:place], *items[place + 1 :], items[place])
 
-    alike = (a for a in program.arrays.values() if (len(a.sizes), a.is_batched) == (rank, first.is_batched))
+    alike = (
+        a
+        for a in program.arrays.values()
+        if (len(a.sizes), a.is_batched) == (rank, first.is_batched)
+    )
     arrays = {array: replace(array, sizes=moved(array.sizes)) for array in alike}
 
     def rule(node: Node) -> Node:
@@ -37,7 +41,9 @@ def with_channels_last(program: NestProgram) -> tuple[NestProgram, frozenset[Arr
         if own.target not in arrays:
             return own
         loops = moved(own.loops) if own.subscripts == own.loops else own.loops
-        return replace(own, target=arrays[own.target], subscripts=moved(own.subscripts), loops=loops)
+        return replace(
+            own, target=arrays[own.target], subscripts=moved(own.subscripts), loops=loops
+        )
 
     change = algebra.rewriter(rule)
     by_arg = {arg: arrays.get(array, array) for arg, array in program.arrays.items()}

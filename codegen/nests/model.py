@@ -145,7 +145,7 @@ class Product:
     loops: tuple[Node, ...]
     type: TypeExpression  # That of the sums is its compute type.
     guard: Node  # It runs only if this condition on the host holds.
-    # Elsewhere there are no terms. The host tests its own part, and zeros in a factor see to the rest.
+    # Elsewhere there are no terms. The host tests its part, and a factor's zeros see to the rest.
     mask: Node
     adds: bool = False  # Otherwise the target starts as zeros.
     addend: Node | None = None  # A read that each sum starts from,

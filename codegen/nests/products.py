@@ -61,20 +61,35 @@ class Products:
         if kind is None:
             return []
         if statement.adds and statement.value.op == "add":
-            first, second = (self.whole(replace(statement, value=part), is_alone=is_alone) for part in statement.value.args)
+            first, second = (
+                self.whole(replace(statement, value=part), is_alone=is_alone)
+                for part in statement.value.args
+            )
             return first + [replace(own, adds=True) for own in second] if first and second else []
         value, addend, has_addend = without_addend(algebra, statement)
         found = sum_of(algebra, statement, value)
-        if found is None or self._type_of(value) != kind or (addend and not statement.guard.is_uniform):
+        if (
+            found is None
+            or self._type_of(value) != kind
+            or (addend and not statement.guard.is_uniform)
+        ):
             return []
         # The addend's subscripts follow the target's, so that they change with the variables.
         count = len(found.subscripts)
         both = replace(found, subscripts=(*found.subscripts, *(addend.args if addend else ())))
         for own in (both, *groupings(algebra, both)):
-            product = self._product(statement.target, replace(own, subscripts=own.subscripts[:count]), kind)
+            product = self._product(
+                statement.target, replace(own, subscripts=own.subscripts[:count]), kind
+            )
             if product and (is_alone or self._has_reuse(product)):
                 read = addend and algebra.read(addend.value, own.subscripts[count:])
-                return [replace(product, addend=read, has_addend=algebra.all_of([statement.guard, has_addend]))]
+                return [
+                    replace(
+                        product,
+                        addend=read,
+                        has_addend=algebra.all_of([statement.guard, has_addend]),
+                    )
+                ]
         return []
 
     def _product(self, target: Array, own: Sum, kind: TypeExpression) -> Product | None:
@@ -92,7 +107,13 @@ class Products:
         algebra = self.algebra
         batch = [v for v in own.variables if v.args[1] is algebra.batch]
         is_plain = all(linear_terms(algebra, place) is not None for place in own.subscripts)
-        return is_plain and len(batch) < 2 and all(places[0] in batch for array, places in accesses if array.arg and array.is_batched)
+        return (
+            is_plain
+            and len(batch) < 2
+            and all(
+                places[0] in batch for array, places in accesses if array.arg and array.is_batched
+            )
+        )
 
     def _has_reuse(self, product: Product) -> bool:
         """Otherwise it is a map, or a sum along rows, and loops do as well."""
@@ -100,8 +121,10 @@ class Products:
         lacked = [moving - self.algebra.free(read) for read in product.factors]
         return len(lacked) == 2 and any(lacked) and not moving.issuperset(product.loops)
 
-    def of_targets(self, statements: Sequence[Statement], barred: Mapping[Array, object]) -> dict[Statement, list[Product]]:
-        """Those whose targets nothing else writes. Plain sums join if that leaves no loops at all."""
+    def of_targets(
+        self, statements: Sequence[Statement], barred: Mapping[Array, object]
+    ) -> dict[Statement, list[Product]]:
+        """Those whose targets nothing else writes. Plain sums join if that leaves no loops."""
         allowed = [s for s in statements if s.target not in barred and not s.is_check]
         found = {s: products for s in allowed if (products := self.whole(s))}
         if found and len(allowed) == len(statements):
@@ -120,9 +143,16 @@ class Products:
         """Its subscripts are the fold's own variables."""
         algebra, free = self.algebra, self.algebra.in_order(self.algebra.free(node))
         kind = self._type_of(node) if is_plain_sum(node) and all(map(is_box, free)) else None
-        statement = Statement(Array("", tuple(v.args[1] for v in free), node), free, node, free, algebra.true)
+        statement = Statement(
+            Array("", tuple(v.args[1] for v in free), node), free, node, free, algebra.true
+        )
         found = sum_of(algebra, statement, node) if kind else None
-        if kind is None or found is None or len(found.variables) >= MAX_RANK or folds_in([found.term, found.mask]):
+        if (
+            kind is None
+            or found is None
+            or len(found.variables) >= MAX_RANK
+            or folds_in([found.term, found.mask])
+        ):
             return None
         for own in (*groupings(algebra, found), found):
             if sides := self._sides(statement.target, own):
@@ -136,7 +166,10 @@ class Products:
             spans = [algebra.free_in(side) | summed for side in parts]
             if not all(parts) or spans[0] <= spans[1] or spans[1] <= spans[0]:
                 continue
-            values = [functools.reduce(functools.partial(algebra.graph.make, "multiply"), p) for p in parts]
+            values = [
+                functools.reduce(functools.partial(algebra.graph.make, "multiply"), p)
+                for p in parts
+            ]
             linear = [value for value in values if is_linear_read(algebra, value)]
             accesses = [(target, own.subscripts), *accesses_in(linear)]
             rest = unexplained(algebra, own, accesses)
@@ -146,7 +179,9 @@ class Products:
                 return left, right
         return None
 
-    def _partitions(self, factors: list[Node], summed: set[Node]) -> Iterator[tuple[list[Node], list[Node]]]:
+    def _partitions(
+        self, factors: list[Node], summed: set[Node]
+    ) -> Iterator[tuple[list[Node], list[Node]]]:
         """First those that leave one side as it lies in memory."""
         free = self.algebra.free
         for place, factor in enumerate(factors):
@@ -161,15 +196,24 @@ class Products:
         algebra, match = self.algebra, self.match(fold)
         assert match is not None
         own = dict(zip(algebra.in_order(algebra.free(fold)), match.sum.subscripts, strict=True))
-        reads = tuple(side if is_linear_read(algebra, side) else keep(side, self._axes(side, match.sum)) for side in match.sides)
+        reads = tuple(
+            side if is_linear_read(algebra, side) else keep(side, self._axes(side, match.sum))
+            for side in match.sides
+        )
         subscripts = tuple(own[place] for place in places)
-        return Product(target, subscripts, reads, match.sum.variables, match.type, algebra.true, match.sum.mask)
+        return Product(
+            target, subscripts, reads, match.sum.variables, match.type, algebra.true, match.sum.mask
+        )
 
     def _axes(self, side: Node, own: Sum) -> list[Node]:
         """The one that is best for vectors comes last."""
         algebra, accesses = self.algebra, accesses_in([side])
         variables, lanes = [v for v in own.variables if v in algebra.free(side)], Lanes(algebra, {})
-        wide = [v for v in variables if v.args[1] not in algebra.windows and not lanes.scatters(v, accesses)]
+        wide = [
+            v
+            for v in variables
+            if v.args[1] not in algebra.windows and not lanes.scatters(v, accesses)
+        ]
         return sorted(variables, key=lambda v: v is lanes.best(wide or variables, accesses))
 
     def steps(self, statement: Statement) -> list[Step]:
@@ -192,7 +236,9 @@ class Products:
         last = lane_variable(statement) if statement.is_injective else statement.loops[-1]
         reads = {}
         for fold in found:
-            places = sorted((v for v in statement.loops if v in algebra.free(fold)), key=lambda v: v is last)
+            places = sorted(
+                (v for v in statement.loops if v in algebra.free(fold)), key=lambda v: v is last
+            )
             array = Array("product", tuple(v.args[1] for v in places), fold)
             product = self.product_of(fold, array, places, keep)
             steps.append(replace(product, guard=guard))
@@ -208,7 +254,9 @@ class Products:
 
         moving = algebra.free_in(match.sum.subscripts)
         left, right = (algebra.free(side) & moving for side in match.sides)
-        rows, columns, depth = map(size, (left - right, right - left, frozenset(match.sum.variables) - moving))
+        rows, columns, depth = map(
+            size, (left - right, right - left, frozenset(match.sum.variables) - moving)
+        )
         area = make("multiply", rows, columns)
         enough = make("multiply", make("add", rows, columns), literal(_LEAST_REUSE))
         is_reused = make("greater_equal", area, enough)

@@ -1,4 +1,4 @@
-"""The schedule of a kernel with subscripts: launches of loop nests, and products for the runtime."""
+"""The schedule of a kernel with subscripts: launches of loop nests, and sums of products."""
 
 import functools
 import itertools
@@ -70,24 +70,36 @@ class _Scheduler:
         """One whose compute type the value has, if that is always a float."""
         types, own = [settled(typer.infer(value)) for typer in self.typers], self.program.op.types
         joined = (TypeCall("result_type", pair) for pair in itertools.combinations(own, 2))
-        for option in (types[0], *own, *joined) if all(t.is_float for t in types) else ():
+        options: list[TypeExpression] = [types[0], *own, *joined]
+        for option in options if all(t.is_float for t in types) else ():
             if [evaluate_type(option, typer.assignment).compute for typer in self.typers] == types:
                 return option
         return None
 
     def schedule(self) -> NestSchedule:
         algebra, outputs = self.algebra, self.program.outputs
-        statements = with_ordered_sums(algebra, list(with_scatters(algebra, self.program.statements, set(outputs) - set(self.updates))))
+        statements = with_ordered_sums(
+            algebra,
+            list(with_scatters(algebra, self.program.statements, set(outputs) - set(self.updates))),
+        )
         # A gradient's scatter of products stays one: the runtime does those with any stride.
         kept = self.products.of_targets(statements, self.updates)
-        statements = transposed(algebra, [replace(s, in_any_order=False) if s in kept else s for s in statements])
+        statements = transposed(
+            algebra, [replace(s, in_any_order=False) if s in kept else s for s in statements]
+        )
         statements = without_dead(inlined(algebra, statements), set(outputs))
         chain = None if self.updates else chained(self.products, statements, outputs)
         if chain and (found := tiled(algebra, chain, outputs, self._is_large)):
             return self._in_tiles(*found)
         whole = self.products.of_targets(statements, self.updates)
-        zeroed_if = {s.target: self._leaves_gaps(s) for s in reversed(statements) if not s.is_check and s not in whole}
-        stored = with_stores(algebra, self._with_updates(statements), self._is_small, self._is_product, whole)
+        zeroed_if = {
+            s.target: self._leaves_gaps(s)
+            for s in reversed(statements)
+            if not s.is_check and s not in whole
+        }
+        stored = with_stores(
+            algebra, self._with_updates(statements), self._is_small, self._is_product, whole
+        )
         steps = [step for s in stored for step in whole.get(s) or self.products.steps(s)]
         return NestSchedule(self.program, self._regions(steps, zeroed_if))
 
@@ -98,7 +110,9 @@ class _Scheduler:
         zeroed_if = {s.target: self._leaves_gaps(s) for s in steps if isinstance(s, Statement)}
         return NestSchedule(self.program, self._regions(steps, zeroed_if), tiles)
 
-    def _regions(self, steps: Sequence[Step], zeroed_if: Mapping[Array, Node]) -> tuple[Launch | Product, ...]:
+    def _regions(
+        self, steps: Sequence[Step], zeroed_if: Mapping[Array, Node]
+    ) -> tuple[Launch | Product, ...]:
         algebra = self.algebra
         grouping = Grouping(algebra, self.updates)
         holding = Holding(algebra, grouping.storage)
@@ -140,11 +154,15 @@ class _Scheduler:
 
     def _is_small(self, fold: Node) -> bool:
         """Whether its values are no more than those of one of the op's tensors."""
-        return self._fits([variable.args[1] for variable in self.algebra.free(fold)], self.program.arrays.values())
+        return self._fits(
+            [variable.args[1] for variable in self.algebra.free(fold)], self.program.arrays.values()
+        )
 
     def _is_large(self, array: Array) -> bool:
         """An optional tensor, such as a mask, is no measure: it may be absent, or broadcast."""
-        sure = (a for arg, a in self.program.arrays.items() if not (arg.gradient_of or arg).is_optional)
+        sure = (
+            a for arg, a in self.program.arrays.items() if not (arg.gradient_of or arg).is_optional
+        )
         return array not in self.program.outputs and not self._fits(array.sizes, sure)
 
     def _fits(self, sizes: Sequence[Node], tensors: Iterable[Array]) -> bool:

@@ -87,7 +87,9 @@ def schedule_text(schedule: NestSchedule) -> Iterator[str]:
         yield f"for each tile of {', '.join(map(shown.text, schedule.tiles.sizes))}:"
     for region in schedule.regions:
         if isinstance(region, Product):
-            terms = " times ".join(shown.name(read.value, read.value.name) for read in region.factors)
+            terms = " times ".join(
+                shown.name(read.value, read.value.name) for read in region.factors
+            )
             plus = f", plus {region.addend.value.name}," if region.addend else ""
             result = shown.name(region.target, region.target.name)
             yield f"product: {terms}{plus} {'adds to' if region.adds else 'gives'} {result}"

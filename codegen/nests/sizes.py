@@ -132,7 +132,9 @@ class Sizes:
                 return _joined([self._axes_of(left), self._axes_of(right)])
             case ast.Subscript(value=whole, slice=ast.Slice(lower, upper, None)):
                 return _sliced(self._axes_of(whole), *map(self._with_lengths, (lower, upper)))
-            case ast.ListComp(item, [ast.comprehension(ast.Tuple(names), ast.Call(ast.Name("zip"), lists), [])]):
+            case ast.ListComp(
+                item, [ast.comprehension(ast.Tuple(names), ast.Call(ast.Name("zip"), lists), [])]
+            ):
                 return _zipped(item, names, list(map(self._axes_of, lists)))
             case ast.Call(func=ast.Name(id="replaced"), args=[whole, place, size]):
                 return _spliced(self._axes_of(whole), _literal(place), (ast.unparse(size),))
@@ -178,7 +180,10 @@ def _zipped(item: ast.expr, names: list[ast.expr], lists: list[Axes]) -> Axes:
     is_plain = len(names) == len(lists) and all(isinstance(name, ast.Name) for name in names)
     if has_loop or not is_plain or any(own.is_open for own in lists):
         return _UNKNOWN
-    rows = (dict(zip(map(ast.unparse, names), row, strict=True)) for row in zip(*(own.last for own in lists), strict=False))
+    rows = (
+        dict(zip(map(ast.unparse, names), row, strict=True))
+        for row in zip(*(own.last for own in lists), strict=False)
+    )
     return Axes(tuple(ast.unparse(_substituted(item, row)) for row in rows), False)
 
 

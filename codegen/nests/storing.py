@@ -129,7 +129,11 @@ def parted(
 
 
 def with_stores(
-    algebra: Algebra, statements: Sequence[Statement], is_small: Test, is_product: Test, kept: Container[Statement]
+    algebra: Algebra,
+    statements: Sequence[Statement],
+    is_small: Test,
+    is_product: Test,
+    kept: Container[Statement],
 ) -> list[Statement]:
     """A small product within a reduction is stored too, so that the runtime can compute both."""
     store = _Repeats(algebra, is_small, is_product)

@@ -23,7 +23,12 @@ class Sum:
     variables: tuple[Node, ...]
 
     def mapped(self, change: Change) -> "Sum":
-        return Sum(tuple(map(change, self.subscripts)), change(self.term), change(self.mask), self.variables)
+        return Sum(
+            tuple(map(change, self.subscripts)),
+            change(self.term),
+            change(self.mask),
+            self.variables,
+        )
 
 
 def is_plain_sum(node: Node) -> bool:
@@ -45,7 +50,7 @@ def _is_zero(node: Node) -> bool:
 
 
 def sum_of(algebra: Algebra, statement: Statement, value: Node) -> Sum | None:
-    """For a part of the statement's value. The sum runs over the loops that do not move the target."""
+    """For a part of the statement's value. It sums over the loops that do not move the target."""
     condition, term = unmasked(algebra, value)
     variables, conditions = statement.loops, [statement.guard, condition]
     while is_plain_sum(term):
@@ -74,7 +79,9 @@ def factors_of(term: Node) -> list[Node]:
 def linear_terms(algebra: Algebra, subscript: Node) -> dict[Node | None, Node] | None:
     """Each variable's factor, and under None the offset. The host knows them all."""
     grouped = algebra.by_varying_part(algebra.polynomial(subscript))
-    if not all(len(atoms) < 2 and all(a.op == "index" and is_box(a) for a in atoms) for atoms in grouped):
+    if not all(
+        len(atoms) < 2 and all(a.op == "index" and is_box(a) for a in atoms) for atoms in grouped
+    ):
         return None
     return {next(iter(atoms), None): algebra.node(factor) for atoms, factor in grouped.items()}
 
@@ -83,7 +90,9 @@ def is_linear_read(algebra: Algebra, node: Node) -> bool:
     return node.op == "read" and all(linear_terms(algebra, arg) is not None for arg in node.args)
 
 
-def _replaced(algebra: Algebra, own: Sum, mapping: Mapping[Node, Node], added: Sequence[Node]) -> Sum:
+def _replaced(
+    algebra: Algebra, own: Sum, mapping: Mapping[Node, Node], added: Sequence[Node]
+) -> Sum:
     """The old variables' ranges become conditions."""
     moved = own.mapped(lambda node: algebra.substituted(node, mapping))
     ranges = (algebra.within(value, old.args[1]) for old, value in mapping.items())
@@ -103,14 +112,18 @@ def groupings(algebra: Algebra, own: Sum) -> Iterator[Sum]:
             continue
         whole, rest, value = parted(algebra, variable, size, own.variables)
         parts = {"floor_divide": whole, "remainder": rest}
-        known = algebra.replacer({algebra.graph.make(op, variable, divisor): part for op, part in parts.items()})
+        known = algebra.replacer(
+            {algebra.graph.make(op, variable, divisor): part for op, part in parts.items()}
+        )
         yield _replaced(algebra, own.mapped(known), {variable: value}, [whole, rest])
 
 
 def without_addend(algebra: Algebra, statement: Statement) -> tuple[Node, Node | None, Node]:
     """Takes `sum(...) + bias[o]` apart. A condition on the host may put 0 in the addend's place."""
     value = statement.value
-    for total, other in (value.args, value.args[::-1]) if value.op == "add" and not statement.adds else ():
+    for total, other in (
+        (value.args, value.args[::-1]) if value.op == "add" and not statement.adds else ()
+    ):
         condition, read = unmasked(algebra, other)
         if is_plain_sum(total) and condition.is_uniform and is_linear_read(algebra, read):
             return total, read, condition
@@ -120,7 +133,9 @@ def without_addend(algebra: Algebra, statement: Statement) -> tuple[Node, Node |
 def _without_equalities(algebra: Algebra, own: Sum) -> Sum:
     for test in (part for part in conjuncts(own.mask) if part.op == "equal"):
         gap = test.args[0]
-        is_linear = test.args[1] is algebra.zero and algebra.is_wide(gap) and linear_terms(algebra, gap)
+        is_linear = (
+            test.args[1] is algebra.zero and algebra.is_wide(gap) and linear_terms(algebra, gap)
+        )
         for variable in (v for v in own.variables if is_linear and v in own.subscripts):
             if sign := {1: 1, -1: -1}.get(literal_factor(algebra, variable, gap) or 0):
                 value = algebra.add(variable, gap, -sign)
@@ -128,23 +143,33 @@ def _without_equalities(algebra: Algebra, own: Sum) -> Sum:
     return own
 
 
-def with_scatters(algebra: Algebra, statements: Sequence[Statement], outputs: Collection[Array]) -> Iterator[Statement]:
+def with_scatters(
+    algebra: Algebra, statements: Sequence[Statement], outputs: Collection[Array]
+) -> Iterator[Statement]:
     """
     `y[h] = sum(x[i] * w[p] for i ... for p ... if h == 2 * i + p)` would search for its terms. As
     `y[2 * i + p] += x[i] * w[p]` it needs no search, and its gradient is a plain sum of products.
     """
     for statement in statements:
         value, addend, has_addend = without_addend(algebra, statement)
-        is_plain = statement.target in outputs and statement.is_definition and statement.guard is algebra.true
+        is_plain = (
+            statement.target in outputs
+            and statement.is_definition
+            and statement.guard is algebra.true
+        )
         found = sum_of(algebra, statement, value) if is_plain and is_plain_sum(value) else None
-        is_product = found and found.term.op == "multiply" and all(a.op == "read" for a in found.term.args)
+        is_product = (
+            found and found.term.op == "multiply" and all(a.op == "read" for a in found.term.args)
+        )
         own = _without_equalities(algebra, found) if found and is_product else None
         if own is None or own is found or statement.is_recurrence:
             yield statement
             continue
         if addend:
             yield replace(statement, value=algebra.or_zero(has_addend, addend))
-        yield Statement(statement.target, own.subscripts, own.term, own.variables, own.mask, adds=True)
+        yield Statement(
+            statement.target, own.subscripts, own.term, own.variables, own.mask, adds=True
+        )
 
 
 def unexplained(algebra: Algebra, own: Sum, accesses: Collection[Access]) -> list[Node]:

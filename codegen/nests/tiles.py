@@ -36,7 +36,12 @@ class Tiles:
     zeroed: frozenset[Array]  # The outputs that start as zeros, before the first tile.
 
 
-def tiled(algebra: Algebra, steps: Sequence[Step], outputs: Sequence[Array], is_large: Callable[[Array], bool]) -> tuple[list[Step], Tiles] | None:
+def tiled(
+    algebra: Algebra,
+    steps: Sequence[Step],
+    outputs: Sequence[Array],
+    is_large: Callable[[Array], bool],
+) -> tuple[list[Step], Tiles] | None:
     """None unless each large array lies along an index that can be cut."""
     return _Tiler(algebra, steps, outputs).tiled([s.target for s in steps if is_large(s.target)])
 
@@ -54,7 +59,10 @@ class _Tiler:
         self._parents: dict[Place, Place] = {}
         self._mixed: set[Place] = set()  # Some subscript does arithmetic on these.
         for step in steps:
-            for array, places in [(step.target, step.subscripts), *((r.value, r.args) for r in step.reads())]:
+            for array, places in [
+                (step.target, step.subscripts),
+                *((r.value, r.args) for r in step.reads()),
+            ]:
                 for axis, place in enumerate(places if not array.arg or array in outputs else ()):
                     self._join((array, axis), step, place)
         self._spans: dict[Place, Span] = {}
@@ -86,7 +94,9 @@ class _Tiler:
         """Each output has it, or else is a sum over it, to which the tiles can add."""
         users = {step for step, _ in self._users(index)}
         has_outputs = all(step in users for step in self.steps if step.target in self.outputs)
-        adds = all(isinstance(s, Product) and s.target in self.outputs for s in self._summing(index))
+        adds = all(
+            isinstance(s, Product) and s.target in self.outputs for s in self._summing(index)
+        )
         return self._is_plain(index) and has_outputs and adds
 
     def _is_by_items(self) -> bool:
@@ -94,31 +104,67 @@ class _Tiler:
         batch = self.algebra.batch
         own = [(s, v) for s in self.steps for v in _variables(s) if v.args[1] is batch]
         is_batched = all(array.is_batched for array in self.outputs)
-        return not own or (is_batched and all(v in s.subscripts and (s, v) not in self._mixed for s, v in own))
+        return not own or (
+            is_batched and all(v in s.subscripts and (s, v) not in self._mixed for s, v in own)
+        )
 
     def tiled(self, large: Sequence[Array]) -> tuple[list[Step], Tiles] | None:
         algebra = self.algebra
-        axes = {array: [(self._index((array, k)), n) for k, n in enumerate(array.sizes) if n is not algebra.batch] for array in large}
+        axes = {
+            array: [
+                (self._index((array, k)), n)
+                for k, n in enumerate(array.sizes)
+                if n is not algebra.batch
+            ]
+            for array in large
+        }
         sizes = dict(pair for own in axes.values() for pair in own)
         cut = sorted(filter(self._can_cut, sizes), key=lambda index: bool(self._summing(index)))
         reads_output = any(array in self.outputs for step in self.steps for array in step.sources)
-        is_written_once = sorted(map(id, self.outputs)) == sorted(id(s.target) for s in self.steps if s.target in self.outputs)
+        is_written_once = sorted(map(id, self.outputs)) == sorted(
+            id(s.target) for s in self.steps if s.target in self.outputs
+        )
         is_bounded = all(any(index in cut for index, _ in own) for own in axes.values())
-        if not large or not is_bounded or reads_output or not is_written_once or not self._is_by_items():
+        if (
+            not large
+            or not is_bounded
+            or reads_output
+            or not is_written_once
+            or not self._is_by_items()
+        ):
             return None
         summed = {step for index in cut for step in self._summing(index)}
         for place, index in enumerate(cut):
-            self._spans[index] = Span(*(self._host(f"tile.{name}[{place}]") for name in ("first", "count")))
-        needed = {index: self._needed(index, size) for index, size in sizes.items() if index not in cut}
+            self._spans[index] = Span(
+                *(self._host(f"tile.{name}[{place}]") for name in ("first", "count"))
+            )
+        needed = {
+            index: self._needed(index, size) for index, size in sizes.items() if index not in cut
+        }
         self._spans |= {index: span for index, span in needed.items() if span}
         arrays = {step.target: self._shrunk(step.target) for step in self.steps}
-        steps = [self._within_tile(replace(s, adds=True) if s in summed else s, s, arrays) for s in self.steps]
+        steps = [
+            self._within_tile(replace(s, adds=True) if s in summed else s, s, arrays)
+            for s in self.steps
+        ]
         rows = ([size for index, size in own if index not in cut] for own in axes.values())
-        scratch = functools.reduce(algebra.add, (functools.reduce(functools.partial(algebra.apply, "multiply"), own, algebra.one) for own in rows))
+        scratch = functools.reduce(
+            algebra.add,
+            (
+                functools.reduce(functools.partial(algebra.apply, "multiply"), own, algebra.one)
+                for own in rows
+            ),
+        )
         parts = {array: (arrays[array], self._spans_of(array)) for array in self.outputs}
-        zeroed = {step.target for step in summed} | {a for a in self.outputs if any(needed.get(self._index((a, k))) for k in range(len(a.sizes)))}
+        zeroed = {step.target for step in summed} | {
+            a
+            for a in self.outputs
+            if any(needed.get(self._index((a, k))) for k in range(len(a.sizes)))
+        }
         independent = sum(not self._summing(index) for index in cut)
-        return steps, Tiles(tuple(sizes[index] for index in cut), independent, scratch, parts, frozenset(zeroed))
+        return steps, Tiles(
+            tuple(sizes[index] for index in cut), independent, scratch, parts, frozenset(zeroed)
+        )
 
     def _host(self, text: str) -> Node:
         node = self.algebra.graph.make("host", value=Host("int", text, text))
@@ -162,21 +208,33 @@ class _Tiler:
 
     def _spans_of(self, array: Array) -> dict[int, Span]:
         indices = (self._index((array, axis)) for axis in range(len(array.sizes)))
-        return {axis: self._spans[index] for axis, index in enumerate(indices) if index in self._spans}
+        return {
+            axis: self._spans[index] for axis, index in enumerate(indices) if index in self._spans
+        }
 
     def _shrunk(self, array: Array) -> Array:
         spans = self._spans_of(array)
-        return replace(array, sizes=tuple(spans[k].count if k in spans else n for k, n in enumerate(array.sizes)))
+        return replace(
+            array,
+            sizes=tuple(spans[k].count if k in spans else n for k, n in enumerate(array.sizes)),
+        )
 
     def _new_variables(self, step: Step) -> dict[Node, tuple[Node, Span]]:
-        spans = {v: self._spans[i] for v in _variables(step) if (i := self._index((step, v))) in self._spans}
+        spans = {
+            v: self._spans[i]
+            for v in _variables(step)
+            if (i := self._index((step, v))) in self._spans
+        }
         new = self.algebra.box_variables((span.count for span in spans.values()), _variables(step))
         for old, own in zip(spans, new, strict=True):
             self.algebra.graph.names.setdefault(own, self.algebra.graph.names.get(old, "i"))
         return dict(zip(spans, zip(new, spans.values(), strict=True), strict=True))
 
     def _shifts(self, step: Step) -> dict[Node, Node]:
-        return {old: self.algebra.add(new, span.first) for old, (new, span) in self._new_variables(step).items()}
+        return {
+            old: self.algebra.add(new, span.first)
+            for old, (new, span) in self._new_variables(step).items()
+        }
 
     def _within_tile(self, step: Step, original: Step, arrays: Mapping[Array, Array]) -> Step:
         algebra, shifts = self.algebra, self._shifts(original)
@@ -184,11 +242,18 @@ class _Tiler:
 
         def in_part(array: Array, places: Sequence[Node]) -> tuple[Node, ...]:
             spans = self._spans_of(array)
-            return tuple(algebra.add(p, spans[k].first, -1) if k in spans else p for k, p in enumerate(places))
+            return tuple(
+                algebra.add(p, spans[k].first, -1) if k in spans else p
+                for k, p in enumerate(places)
+            )
 
         def rule(node: Node) -> Node:
             is_moved = node.op == "read" and node.value in arrays
-            return algebra.read(arrays[node.value], in_part(node.value, node.args)) if is_moved else node
+            return (
+                algebra.read(arrays[node.value], in_part(node.value, node.args))
+                if is_moved
+                else node
+            )
 
         to_parts = algebra.rewriter(rule)
 
@@ -196,7 +261,9 @@ class _Tiler:
             if node.op != "fold":
                 return to_parts(algebra.substituted(node, shifts))
             fold = Fold.of(node)
-            return algebra.fold(fold.how, [renamed.get(v, v) for v in fold.variables], *map(change, fold.body))
+            return algebra.fold(
+                fold.how, [renamed.get(v, v) for v in fold.variables], *map(change, fold.body)
+            )
 
         moved = step.mapped(change)
         return replace(

@@ -144,8 +144,8 @@ def scattered_in_place(op: Op) -> list[TensorArg]:
     """The output, if it is the input that it updates with some values scattered into it."""
     names = [node.id for node in op.body.nodes() if isinstance(node, ast.Name)]
     match op.body.statements[-1], list(op.updates.items()):
-        case ast.Assign(
-            [ast.Name(result)], ast.Call(ast.Name("scatter"), [ast.Name(table), *_])
-        ), [(new, old)] if (result, table) == (new.name, old.name) and names.count(table) == 1:
+        case ast.Assign([ast.Name(result)], ast.Call(ast.Name("scatter"), [ast.Name(table), *_])), [
+            (new, old)
+        ] if (result, table) == (new.name, old.name) and names.count(table) == 1:
             return [new] if len(op.outputs) == 1 else []
     return []

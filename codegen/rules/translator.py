@@ -146,7 +146,13 @@ class Translator:
         for target, node in self.assignments():
             kind = outputs.get(target.id)
             may_be_none = isinstance(node, ast.IfExp) and self.any(node).type.optional
-            value = self.typed(node, kind) if kind else self.any(node) if may_be_none else self.item(node)
+            value = (
+                self.typed(node, kind)
+                if kind
+                else self.any(node)
+                if may_be_none
+                else self.item(node)
+            )
             lines.append(self.scope.define(target.id, value))
         for name in outputs:
             if name not in self.scope.locals:
@@ -311,7 +317,9 @@ class Translator:
         if self.any(node.orelse).type == NONE and self.any(node.body).type.required() == TENSOR:
             test, tensor = self.typed(node.test, BOOL), self.value(node.body)
             sides = f"{lazy(tensor)}, [] {{ return std::nullopt; }}"
-            return Expression(f"rule::choose<std::optional<Tensor>>({test.cxx}, {sides})", TENSOR.or_none())
+            return Expression(
+                f"rule::choose<std::optional<Tensor>>({test.cxx}, {sides})", TENSOR.or_none()
+            )
         condition, yes, no = (
             self.typed(node.test, BOOL),
             self.item(node.body),

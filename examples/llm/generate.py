@@ -41,8 +41,14 @@ class Llama:
         config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
         rope = config.get("rope_parameters") or config.get("rope_scaling") or config
         has_biases = config.get("attention_bias") or config.get("mlp_bias")
-        if config["model_type"] != "llama" or rope.get("rope_type", "default") != "default" or has_biases:
-            raise ValueError(f"{folder} is not a Llama model with plain rotary angles and no biases")
+        if (
+            config["model_type"] != "llama"
+            or rope.get("rope_type", "default") != "default"
+            or has_biases
+        ):
+            raise ValueError(
+                f"{folder} is not a Llama model with plain rotary angles and no biases"
+            )
         stored = {k: v for file in folder.glob("*.safetensors") for k, v in load_file(file).items()}
 
         def weight(*names: str) -> of.Tensor:
@@ -75,13 +81,21 @@ class Llama:
     def logits(self, tokens: of.Tensor, positions: of.Tensor) -> of.Tensor:
         """Adds the tokens to the cache, and scores what may follow the last."""
         x = of.embedding(tokens, self.embeddings)
-        residual, blocks, lengths = of.zeros_like(x), of.zeros_like(positions)[:, None], positions + 1
+        residual, blocks, lengths = (
+            of.zeros_like(x),
+            of.zeros_like(positions)[:, None],
+            positions + 1,
+        )
         turned_heads = self.heads + self.key_heads
         for layer in self.layers:
             x, residual = llm.add_rms_norm(x, residual, layer.attention_norm, self.eps)
             heads = of.unflatten(of.linear(x, layer.query_key_value), 1, (-1, self.width))
             turned = llm.rope_halves(heads[:, :turned_heads], positions, *self.angles)
-            query, key, value = turned[:, : self.heads], turned[:, self.heads :], heads[:, turned_heads:]
+            query, key, value = (
+                turned[:, : self.heads],
+                turned[:, self.heads :],
+                heads[:, turned_heads:],
+            )
             llm.write_cache(layer.keys, layer.values, key, value, positions)
             x = llm.paged_attention(query, layer.keys, layer.values, blocks, lengths)
             x = of.linear(of.flatten(x, 1), layer.output)
@@ -91,7 +105,7 @@ class Llama:
         return of.linear(x, self.head)
 
     def generate(self, prompt: Sequence[int]) -> Iterator[int]:
-        """Until the cache is full. The prompt runs eagerly, and each later token replays a graph."""
+        """Until the cache is full. The prompt runs eagerly, and later tokens replay a graph."""
         tokens = of.asarray(prompt, device=self.device)
         token = of.argmax(self.logits(tokens, of.arange(len(prompt), device=self.device)))
         for position in range(len(prompt), self.capacity):
@@ -108,18 +122,26 @@ def fetch(model: str) -> Path:
 def chat_text(folder: Path, question: str) -> str:
     settings = json.loads((folder / "tokenizer_config.json").read_text(encoding="utf-8"))
     own_file = folder / "chat_template.jinja"
-    template = own_file.read_text(encoding="utf-8") if own_file.exists() else settings.get("chat_template")
+    template = (
+        own_file.read_text(encoding="utf-8") if own_file.exists() else settings.get("chat_template")
+    )
     if template is None:
         return question
     environment = SandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
     messages = [{"role": "user", "content": question}]
-    return environment.from_string(template).render(settings, messages=messages, add_generation_prompt=True)
+    return environment.from_string(template).render(
+        settings, messages=messages, add_generation_prompt=True
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("question")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or a folder")
+    parser.add_argument(
+        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or a folder"
+    )
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
     parser.add_argument("--tokens", type=int, default=100, help="the most that it generates")

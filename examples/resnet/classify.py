@@ -51,7 +51,9 @@ class ResNet:
         x = of.relu(self._convolve(images, "conv1", "bn1", stride=2))
         x = of.max_pool2d(x, 3, stride=2, padding=1)
         for stage, number in self.blocks:
-            x = self._block(x, f"layer{stage}.{number}", stride=2 if stage > 1 and number == 0 else 1)
+            x = self._block(
+                x, f"layer{stage}.{number}", stride=2 if stage > 1 and number == 0 else 1
+            )
         x = of.flatten(of.adaptive_avg_pool2d(x, 1), 1)
         return of.linear(x, self.weights["fc.weight"], self.weights["fc.bias"])
 
@@ -75,7 +77,9 @@ def prepared(file: Path, settings: dict[str, Any], device: str) -> of.Tensor:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("picture", type=Path)
     parser.add_argument("--model", default="timm/resnet18.a1_in1k", help="or a folder")
     parser.add_argument("--device", default="cpu", help="cpu or cuda")

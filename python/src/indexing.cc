@@ -136,7 +136,8 @@ PyObject* get_item(PyObject* self, PyObject* key) {
   const Tensor& x = *as_tensor(self);
   const std::span<PyObject* const> items = items_of(key);
   return guarded([&] {
-    if (is_basic(items)) return wrap(is_watched(x) ? view_at<OpSteps>(x, items) : view_at<StrideSteps>(x, items));
+    if (is_basic(items))
+      return wrap(is_watched(x) ? view_at<OpSteps>(x, items) : view_at<StrideSteps>(x, items));
     if (Tensor picked = try_picking(x, items); picked.defined()) return wrap(std::move(picked));
     return call_package("_indexing", "get_item", nb::handle(self), nb::handle(key));
   });

@@ -19,8 +19,8 @@ bool is_plain(const Tensor* x) {
 struct Picks {
   Tensor table;
   Tensor places;
-  Shape shape;     // Of the result.
-  Shape flat;      // The same, with one axis for those of the indices.
+  Shape shape;  // Of the result.
+  Shape flat;   // The same, with one axis for those of the indices.
 };
 
 // False if an index is out of range.
@@ -40,7 +40,8 @@ std::optional<Picks> picks_of(const Tensor& x, std::span<PyObject* const> items)
   const Tensor* first = as_tensor(items[0]);
   for (PyObject* item : items) {
     const Tensor* own = as_tensor(item);
-    if (!is_plain(own) || own->dtype().kind() != Kind::kInt || own->shape() != first->shape()) return std::nullopt;
+    if (!is_plain(own) || own->dtype().kind() != Kind::kInt || own->shape() != first->shape())
+      return std::nullopt;
   }
   if (first->ndim() + x.ndim() - items.size() > kMaxRank) return std::nullopt;
   int64_t lowest = 0;
@@ -65,7 +66,8 @@ std::optional<Picks> picks_of(const Tensor& x, std::span<PyObject* const> items)
   for (size_t axis = 0; axis < items.size(); ++axis) {
     const Tensor& given = *as_tensor(items[axis]);
     const bool is_ready = given.is_contiguous() && given.dtype() == dtype_of<int64_t>();
-    if (!add_steps(places, is_ready ? given : kernels::dense_copy(given, dtype_of<int64_t>()), x.shape()[axis], x.strides()[axis])) {
+    if (!add_steps(places, is_ready ? given : kernels::dense_copy(given, dtype_of<int64_t>()),
+                   x.shape()[axis], x.strides()[axis])) {
       return std::nullopt;
     }
   }
@@ -85,18 +87,24 @@ Tensor try_picking(const Tensor& x, std::span<PyObject* const> items) {
   Tensor result = allocate(picks->flat, x.dtype());
   const LongWork long_work(result.size());
   kernels::gather(result, picks->table, 0, picks->places);
-  return picks->shape == picks->flat ? result : result.as_strided(picks->shape, contiguous_strides(picks->shape));
+  return picks->shape == picks->flat
+             ? result
+             : result.as_strided(picks->shape, contiguous_strides(picks->shape));
 }
 
 bool try_putting(const Tensor& x, std::span<PyObject* const> items, PyObject* value) {
   const Tensor* source = as_tensor(value);
-  if (!is_plain(source) || source->dtype() != x.dtype() || !is_plain(&x) || may_overlap(*source, x)) return false;
+  if (!is_plain(source) || source->dtype() != x.dtype() || !is_plain(&x) || may_overlap(*source, x))
+    return false;
   const std::optional<Picks> picks = picks_of(x, items);
-  if (!picks || picks->shape != picks->flat || !broadcasts_to(source->shape(), picks->flat)) return false;
+  if (!picks || picks->shape != picks->flat || !broadcasts_to(source->shape(), picks->flat))
+    return false;
   check_writable(x, "assign: the tensor");
   x.storage()->mark_written();
   const LongWork long_work(element_count(picks->flat));
-  kernels::scatter(picks->table, 0, picks->places, source->shape() == picks->flat ? *source : views::broadcast_to(*source, picks->flat));
+  kernels::scatter(
+      picks->table, 0, picks->places,
+      source->shape() == picks->flat ? *source : views::broadcast_to(*source, picks->flat));
   return true;
 }
 

@@ -51,13 +51,15 @@ void multiply(const Matrices& a, const Matrices& b, const Matrices& c, int64_t i
       const auto factor = opforge::widen<Sum>(b.at<T>(item, p, j));
       for (int64_t i = 0; i < c.rows; ++i) sums[i] += left[p * a.rows + i] * factor;
     }
-    for (int64_t i = 0; i < c.rows; ++i) c.at<Result>(item, i, j) = opforge::narrow<Result>(sums[i]);
+    for (int64_t i = 0; i < c.rows; ++i)
+      c.at<Result>(item, i, j) = opforge::narrow<Result>(sums[i]);
   }
 }
 
 auto multiplier_for(cudaDataType type, cudaDataType result) {
   if (type != result) {
-    return type == CUDA_R_16F ? multiply<opforge::Float16, float, float> : multiply<opforge::Bfloat16, float, float>;
+    return type == CUDA_R_16F ? multiply<opforge::Float16, float, float>
+                              : multiply<opforge::Bfloat16, float, float>;
   }
   if (type == CUDA_R_16F) return multiply<opforge::Float16, float>;
   if (type == CUDA_R_16BF) return multiply<opforge::Bfloat16, float>;
@@ -112,7 +114,8 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
   int device = 0;
   cudaGetDevice(&device);
   if (device != handle->device || !left.is_valid() || !right.is_valid() || !result.is_valid() ||
-      a_type != b_type || (a_type != c_type && (c_type != CUDA_R_32F || a_type == CUDA_R_64F)) || is_double != (c_type == CUDA_R_64F) ||
+      a_type != b_type || (a_type != c_type && (c_type != CUDA_R_32F || a_type == CUDA_R_64F)) ||
+      is_double != (c_type == CUDA_R_64F) ||
       !(is_double ? is_plain_product<double> : is_plain_product<float>)(alpha, beta)) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }

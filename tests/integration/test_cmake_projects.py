@@ -109,7 +109,10 @@ def test_the_whole_library_installs(
     project = shutil.copytree(fused_folder, tmp_path / "project")
     built = build(project, f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}", targets=["from_cxx"])
     assert succeed(built / "from_cxx") == fused_output
-    assert str(tmp_path / "prefix") in re.search(r".*libopforge.*", succeed("ldd", built / "from_cxx"))[0]
+    assert (
+        str(tmp_path / "prefix")
+        in re.search(r".*libopforge.*", succeed("ldd", built / "from_cxx"))[0]
+    )
 
 
 def test_generated_sources_build_without_python(

@@ -19,7 +19,9 @@ MOST_EMULATED_ELEMENTS = 1500
 def ours(x, dtype, device):
     if not isinstance(x, torch.Tensor):
         return x
-    own = torch.empty_strided(x.shape, x.stride(), dtype=dtype if x.is_floating_point() else x.dtype)
+    own = torch.empty_strided(
+        x.shape, x.stride(), dtype=dtype if x.is_floating_point() else x.dtype
+    )
     return of.asarray(of.from_dlpack(own.copy_(x)), device=device)
 
 
@@ -57,7 +59,9 @@ def compare(name, arguments, draw, dtype, device):
     assert_close(y, wanted, dtype, context)
     for k in updated:
         assert_close(own[k], arguments[k], dtype, f"input {k} of {context}")
-    if wanted.isinf().any():  # A window of padding alone, whose gradient PyTorch puts out of bounds.
+    if (
+        wanted.isinf().any()
+    ):  # A window of padding alone, whose gradient PyTorch puts out of bounds.
         return False
     arriving = tensor(draw, *wanted.shape)
     gradients = pull_back(ours(arriving, dtype, device))
@@ -72,7 +76,10 @@ def test_random_calls(name, device):
     draw, valid = random.Random(f"{name} on {device}"), 0
     while valid < TRIALS[device]:
         by_position, by_name = CALLS[name](draw)
-        if device == "cuda" and sum(x.numel() for x in by_position if torch.is_tensor(x)) > MOST_EMULATED_ELEMENTS:
+        if (
+            device == "cuda"
+            and sum(x.numel() for x in by_position if torch.is_tensor(x)) > MOST_EMULATED_ELEMENTS
+        ):
             continue
         dtype = list(TOLERANCES)[valid % len(TOLERANCES)]
         valid += compare(name, dict(enumerate(by_position)) | by_name, draw, dtype, device)

@@ -27,7 +27,9 @@ def save_llama(folder, **changes):
     torch.manual_seed(0)
     sizes = {"hidden_size": 24, "intermediate_size": 40, "vocab_size": 50, "num_hidden_layers": 2}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
-    config = transformers.LlamaConfig(**sizes, **heads, initializer_range=0.3, eos_token_id=None, **changes)
+    config = transformers.LlamaConfig(
+        **sizes, **heads, initializer_range=0.3, eos_token_id=None, **changes
+    )
     model = transformers.LlamaForCausalLM(config).eval()
     model.save_pretrained(folder)
     return model
@@ -43,7 +45,9 @@ def test_the_language_model_gives_the_greedy_tokens(tmp_path, device, is_tied):
     wanted = greedy(save_llama(tmp_path, tie_word_embeddings=is_tied), PROMPT, 8)
     model = generate.Llama(tmp_path, of.float32, device, len(PROMPT) + 8)
     assert list(model.generate(PROMPT)) == wanted
-    assert list(model.generate(PROMPT)) == wanted  # What the cache holds from before does not count.
+    assert (
+        list(model.generate(PROMPT)) == wanted
+    )  # What the cache holds from before does not count.
 
 
 def test_the_language_model_in_bfloat16(tmp_path):
@@ -64,12 +68,16 @@ def test_another_kind_of_language_model_is_refused(tmp_path):
 
 def test_a_question_gets_its_answer(tmp_path, monkeypatch, capsys):
     wanted = greedy(save_llama(tmp_path), [1, 7, 8, 2], 4)
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{k}": k for k in range(50)}, "w0"))
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({f"w{k}": k for k in range(50)}, "w0")
+    )
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     settings = {"chat_template": "w1 {{ messages[0].content }} w2"}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
-    monkeypatch.setattr(sys, "argv", ["generate", "w7 w8", "--model", str(tmp_path), "--tokens", "4"])
+    monkeypatch.setattr(
+        sys, "argv", ["generate", "w7 w8", "--model", str(tmp_path), "--tokens", "4"]
+    )
     generate.main()
     assert capsys.readouterr().out.split() == [f"w{k}" for k in wanted]
 
@@ -100,6 +108,8 @@ def test_a_picture_gets_its_class(tmp_path, monkeypatch, capsys):
     Image.fromarray(pixels).save(tmp_path / "picture.png")
     middle = torch.tensor(pixels[None, 2:14, 2:14]).movedim(-1, 1)
     chance, number = peer((middle / 255 - 0.5) / 0.25)[0].softmax(0).max(0)
-    monkeypatch.setattr(sys, "argv", ["classify", str(tmp_path / "picture.png"), "--model", str(tmp_path)])
+    monkeypatch.setattr(
+        sys, "argv", ["classify", str(tmp_path / "picture.png"), "--model", str(tmp_path)]
+    )
     classify.main()
     assert capsys.readouterr().out.splitlines()[0] == f"class {number}: {chance:.1%}"

@@ -41,7 +41,9 @@ class Kernel:
         self._converted = [
             (slot, attr)
             for slot, attr in enumerate(op.attrs, self.input_count)
-            if attr.type in ("pairs", "dtype", "device") or "?" in self.signature.types[slot] or (attr.type == "ints" and attr.words)
+            if attr.type in ("pairs", "dtype", "device")
+            or "?" in self.signature.types[slot]
+            or (attr.type == "ints" and attr.words)
         ]
 
     def own_attrs(self, values: Sequence[Any]) -> list[Any]:
@@ -54,7 +56,12 @@ class Kernel:
     def _own_attr(self, attr: AttrSpec, value: Any) -> Any:
         if value is None:
             return None if attr.is_optional else attr.default
-        if attr.type == "ints" and len(value) == 1 and type(value[0]) is int and 0 <= value[0] - FIRST_WORD < len(attr.words):
+        if (
+            attr.type == "ints"
+            and len(value) == 1
+            and type(value[0]) is int
+            and 0 <= value[0] - FIRST_WORD < len(attr.words)
+        ):
             return attr.words[value[0] - FIRST_WORD]
         if attr.type == "pairs":
             return [list(value[i : i + 2]) for i in range(0, len(value), 2)]
@@ -71,8 +78,14 @@ class Kernel:
     def _device(self, tensors: Sequence[torch.Tensor], values: Sequence[Any]) -> torch.device:
         return _tensors.device_of(tensors, values[-1] if self._takes_device else None)
 
-    def _new_output(self, shape: Sequence[Any], dtype: torch.dtype, device: torch.device, leaders: Sequence[torch.Tensor]) -> torch.Tensor:
-        """A map follows the layout of all the leaders, and an op with channels that of the first."""
+    def _new_output(
+        self,
+        shape: Sequence[Any],
+        dtype: torch.dtype,
+        device: torch.device,
+        leaders: Sequence[torch.Tensor],
+    ) -> torch.Tensor:
+        """A map follows the layout of all leaders, and an op with channels that of the first."""
         if self._channel_axis and not self._is_map:
             return _tensors.new_with_channels(shape, dtype, device, leaders[0], self._channel_axis)
         return _tensors.new_output(shape, dtype, device, leaders if self._is_map else ())
@@ -224,7 +237,11 @@ class BackwardKernel(Kernel):
                 yield None
             for x in as_list(values[slot]):
                 is_wanted = next(flags)
-                own = leaders if self._is_map else [x if slot in self._read else values[self.input_count - 1]]
+                own = (
+                    leaders
+                    if self._is_map
+                    else [x if slot in self._read else values[self.input_count - 1]]
+                )
                 yield self._new_output(x.shape, x.dtype, device, own) if is_wanted else None
 
     def compute(self, values: list[Any], tensors: Sequence[torch.Tensor]) -> Results:

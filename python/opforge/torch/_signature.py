@@ -40,7 +40,9 @@ def _flat(value: Any, name: str, attr: AttrSpec) -> Any:
     """A bare number, a list of pairs or a word, as a list of numbers."""
     if isinstance(value, str) and attr.words:
         if value not in attr.words:
-            raise ValueError(f"{name}: {attr.name} is '{value}'; it must be one of {', '.join(attr.words)}")
+            raise ValueError(
+                f"{name}: {attr.name} is '{value}'; it must be one of {', '.join(attr.words)}"
+            )
         return [FIRST_WORD + attr.words.index(value)]
     if not isinstance(value, list | tuple):
         return None if value is None else [value]
@@ -109,7 +111,9 @@ class Signature:
         self._count_in_order = len(parameters) if is_in_order else None
         self.lists = {attr.name: attr for attr in op.attrs if attr.type in _LISTS}
         self._list_places = {
-            i: self.lists[parameters[slot].name] for i, slot in enumerate(self.positional) if parameters[slot].name in self.lists
+            i: self.lists[parameters[slot].name]
+            for i, slot in enumerate(self.positional)
+            if parameters[slot].name in self.lists
         }
         self.number_names = {attr.name for attr in op.attrs if attr.type in ("float", "scalar")}
         self._positional_names = [parameters[slot].name for slot in self.positional]

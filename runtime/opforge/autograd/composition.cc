@@ -92,7 +92,8 @@ void run(const Call& call, Body body) {
   }
 }
 
-void update(const Call& call, const Op& assign, const Op& constant, std::initializer_list<Update> updates) {
+void update(const Call& call, const Op& assign, const Op& constant,
+            std::initializer_list<Update> updates) {
   for (const auto& [input, value] : updates) {
     const TensorSpec& spec = call.op.inputs[input];
     const Tensor& target = call.input(input);

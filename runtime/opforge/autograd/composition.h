@@ -28,7 +28,8 @@ struct Update {
   std::optional<Tensor> value;
 };
 // `assign` and `constant` are the ops of those meanings. A backward op's `call` writes nothing.
-void update(const Call& call, const Op& assign, const Op& constant, std::initializer_list<Update> updates);
+void update(const Call& call, const Op& assign, const Op& constant,
+            std::initializer_list<Update> updates);
 
 // Runs the body again under a tape, for the gradients numbered in `outputs`. A tape that meets the
 // forward op itself follows the body's calls instead, if the op is inlined.

@@ -9,6 +9,8 @@
 
 namespace opforge::compile {
 
+inline constexpr size_t kLongestLog = 4000;  // Characters of a compiler's output in an error.
+
 // Others could put code into the cache's folder.
 class UnsafeCache : public Error {
   using Error::Error;

@@ -15,7 +15,6 @@ namespace opforge::compile {
 namespace {
 
 constexpr int kMajor = CUDART_VERSION / 1000;
-constexpr size_t kLongestNvrtcLog = 4000;
 
 void* open_nvrtc() {
   void* library = open_cuda_library("cuda_nvrtc", text("libnvrtc.so.", kMajor));
@@ -99,7 +98,7 @@ std::string compile(const std::string& source, const char* entry,
   check(api().add_name(program, entry));
   if (api().compile(program, static_cast<int>(options.size()), options.data()) != NVRTC_SUCCESS) {
     const std::string log = output_of(program, api().log_size, api().log);
-    fail<CompilerError>("NVRTC failed:\n", log.substr(0, kLongestNvrtcLog));
+    fail<CompilerError>("NVRTC failed:\n", log.substr(0, kLongestLog));
   }
   const char* symbol = nullptr;
   check(api().symbol(program, entry, &symbol));

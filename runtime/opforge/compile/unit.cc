@@ -17,8 +17,6 @@
 namespace opforge::compile {
 namespace {
 
-constexpr size_t kLongestLog = 4000;
-
 thread_local const Linker* current_linker = nullptr;
 
 // The loader takes a path that it has seen for the library that it has, and descriptors' numbers

@@ -69,7 +69,8 @@ bool lies_last(const Tensor& tensor, int axis) {
 
 Ints order_with_last(size_t rank, int axis) {
   Ints order = axes_by_stride(Strides(rank, 0));
-  std::rotate(order.begin() + normalize_axis(axis, rank), order.begin() + normalize_axis(axis, rank) + 1, order.end());
+  std::rotate(order.begin() + normalize_axis(axis, rank),
+              order.begin() + normalize_axis(axis, rank) + 1, order.end());
   return order;
 }
 

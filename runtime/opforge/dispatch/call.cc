@@ -36,9 +36,11 @@ std::optional<Ints> channel_order(const Call& call, const TensorSpec& spec, cons
   if (call.op.channel_axis == 0) return std::nullopt;
   const auto is_empty = [](Input list) { return list.empty(); };
   if (std::any_of(call.inputs.begin(), call.inputs.end(), is_empty)) return std::nullopt;
-  const bool follows_own = spec.gradient_of >= 0 && !spec.list && call.input(spec.gradient_of).has_data();
+  const bool follows_own =
+      spec.gradient_of >= 0 && !spec.list && call.input(spec.gradient_of).has_data();
   const Tensor& leader = follows_own ? call.input(spec.gradient_of) : layout_leader(call);
-  if (leader.ndim() != shape.size() || !lies_last(leader, call.op.channel_axis)) return std::nullopt;
+  if (leader.ndim() != shape.size() || !lies_last(leader, call.op.channel_axis))
+    return std::nullopt;
   return order_with_last(shape.size(), call.op.channel_axis);
 }
 
@@ -49,7 +51,8 @@ void allocate_fresh(const Call& call, const TensorSpec& spec, Tensor& output) {
   const bool is_kernel = family == Family::kMap || family == Family::kReduce;
   if (!is_kernel && (family != Family::kMove || call.op.channel_axis == 0)) return;
   const Shape& shape = output.shape();
-  const auto order = family == Family::kMap ? shared_order(call, shape) : channel_order(call, spec, shape);
+  const auto order =
+      family == Family::kMap ? shared_order(call, shape) : channel_order(call, spec, shape);
   if (!is_kernel && !order) return;
   output = order ? allocate(shape, output.dtype(), output.device(), *order)
                  : allocate(shape, output.dtype(), output.device());

@@ -8,7 +8,8 @@ namespace {
 // An input that the op updates stays where it is, or the write would go to a copy.
 bool is_sent(const Op& op, size_t input, const Tensor& x) {
   const auto updates_it = [&](const TensorSpec& y) { return y.updates == static_cast<int>(input); };
-  return is_host_scalar(x) && op.inputs[input].updates < 0 && std::none_of(op.outputs.begin(), op.outputs.end(), updates_it);
+  return is_host_scalar(x) && op.inputs[input].updates < 0 &&
+         std::none_of(op.outputs.begin(), op.outputs.end(), updates_it);
 }
 
 std::optional<Device> first_gpu(std::span<const Input> inputs, std::span<const Attr> attrs) {

@@ -18,7 +18,8 @@ using Input = std::span<const Tensor>;
 using Results = std::vector<std::vector<Tensor>>;
 
 // Monostate is None. Numbers of every attribute type are Scalars, and words are string_views.
-using Attr = std::variant<std::monostate, Scalar, Ints, Pairs, DType, std::string_view, Device, Floats>;
+using Attr =
+    std::variant<std::monostate, Scalar, Ints, Pairs, DType, std::string_view, Device, Floats>;
 
 // Only an op's last attribute can be a device. It says where the op runs if no tensor does.
 enum class AttrType : uint8_t {

@@ -29,7 +29,8 @@ int64_t axis_of(const Operand& operand, size_t subscript) {
 std::optional<size_t> own_subscript(const Operand& operand, int64_t variable, int64_t size) {
   for (size_t k = 0; k < operand.subscripts.size() && uses(operand, variable) == 1; ++k) {
     const Place& place = operand.subscripts[k];
-    const bool is_alone = place.offset == 0 && place.terms.size() == 1 && place.terms[0] == Pair(variable, 1);
+    const bool is_alone =
+        place.offset == 0 && place.terms.size() == 1 && place.terms[0] == Pair(variable, 1);
     if (is_alone && operand.tensor->shape()[axis_of(operand, k)] == size) return k;
   }
   return std::nullopt;
@@ -38,8 +39,8 @@ std::optional<size_t> own_subscript(const Operand& operand, int64_t variable, in
 // One subscript of the result, as `a * i + b * p + offset`.
 struct Window {
   size_t subscript;
-  Pair moving;  // i and a.
-  Pair inner;   // p and b.
+  Pair moving;             // i and a.
+  Pair inner;              // p and b.
   Operand Terms::*source;  // The factor that has i, in this subscript:
   size_t source_subscript;
   Operand Terms::*filter;
@@ -53,7 +54,8 @@ std::optional<Window> window_at(const Terms& terms, size_t subscript) {
   const Pair inner = place.terms[is_first ? 1 : 0];
   const auto [i, a] = moving;
   const auto [p, b] = inner;
-  if (a < 1 || a > kMostPhases || b < 1 || b > kLargestFactor || b * (terms.sizes[p] - 1) < a) return std::nullopt;
+  if (a < 1 || a > kMostPhases || b < 1 || b > kLargestFactor || b * (terms.sizes[p] - 1) < a)
+    return std::nullopt;
   // A result that reaches far beyond x would multiply mostly zeros.
   const int64_t length = terms.result.tensor->shape()[axis_of(terms.result, subscript)];
   if (4 * (length / a) > 5 * terms.sizes[i]) return std::nullopt;
@@ -61,12 +63,15 @@ std::optional<Window> window_at(const Terms& terms, size_t subscript) {
   const auto source = is_left ? &Terms::left : &Terms::right;
   const auto filter = is_left ? &Terms::right : &Terms::left;
   const std::optional<size_t> own = own_subscript(terms.*source, i, terms.sizes[i]);
-  const bool is_apart = uses(terms.*filter, i) + uses(terms.*source, p) == 0 && uses(terms.result, i) + uses(terms.result, p) == 2;
-  return own && is_apart ? std::optional(Window{subscript, moving, inner, source, *own, filter}) : std::nullopt;
+  const bool is_apart = uses(terms.*filter, i) + uses(terms.*source, p) == 0 &&
+                        uses(terms.result, i) + uses(terms.result, p) == 2;
+  return own && is_apart ? std::optional(Window{subscript, moving, inner, source, *own, filter})
+                         : std::nullopt;
 }
 
 // In it, i counts the phase's elements, and p those values of p that reach them.
-void visit_phase(Terms terms, const Window& window, int64_t phase, FunctionRef<void(const Terms&)> visit) {
+void visit_phase(Terms terms, const Window& window, int64_t phase,
+                 FunctionRef<void(const Terms&)> visit) {
   const auto [i, a] = window.moving;
   const auto [p, b] = window.inner;
   const int64_t axis = axis_of(terms.result, window.subscript);
@@ -75,11 +80,13 @@ void visit_phase(Terms terms, const Window& window, int64_t phase, FunctionRef<v
   const int64_t period = a / std::gcd(a, b);
   int64_t first = 0;
   while (first < period && (b * first + offset) % a != 0) ++first;
-  terms.sizes[p] = first < std::min(period, terms.sizes[p]) ? ceil_div(terms.sizes[p] - first, period) : 0;
+  terms.sizes[p] =
+      first < std::min(period, terms.sizes[p]) ? ceil_div(terms.sizes[p] - first, period) : 0;
   terms.sizes[i] = part.shape()[axis];
   terms.result.tensor = &part;
   terms.result.subscripts[window.subscript] = {0, {{i, 1}}};
-  (terms.*window.source).subscripts[window.source_subscript] = {-(b * first + offset) / a, {{i, 1}, {p, -b * period / a}}};
+  (terms.*window.source).subscripts[window.source_subscript] = {-(b * first + offset) / a,
+                                                                {{i, 1}, {p, -b * period / a}}};
   for (Place& place : (terms.*window.filter).subscripts) {
     for (Pair& term : place.terms) {
       if (term.first == p) place.offset += first * std::exchange(term.second, term.second * period);
@@ -91,13 +98,15 @@ void visit_phase(Terms terms, const Window& window, int64_t phase, FunctionRef<v
 }  // namespace
 
 Operand::Operand(const Access& access) : tensor(access.tensor), is_batched(access.is_batched) {
-  for (const Linear& own : access.subscripts) subscripts.push_back({own.offset, {own.terms.begin(), own.terms.end()}});
+  for (const Linear& own : access.subscripts)
+    subscripts.push_back({own.offset, {own.terms.begin(), own.terms.end()}});
 }
 
 bool has_short_sums(const Terms& terms) {
   double count = 1;
   for (int64_t variable = 0; variable < std::ssize(terms.sizes); ++variable) {
-    const bool is_kept = uses(terms.result, variable) > 0 || (variable == terms.batch_variable && terms.result.is_batched);
+    const bool is_kept = uses(terms.result, variable) > 0 ||
+                         (variable == terms.batch_variable && terms.result.is_batched);
     if (!is_kept) count *= static_cast<double>(terms.sizes[variable]);
   }
   return count < kLongSum;
@@ -106,7 +115,8 @@ bool has_short_sums(const Terms& terms) {
 bool each_phase(const Terms& terms, FunctionRef<void(const Terms&)> visit) {
   for (size_t subscript = 0; subscript < terms.result.subscripts.size(); ++subscript) {
     if (const std::optional<Window> window = window_at(terms, subscript)) {
-      for (int64_t phase = 0; phase < window->moving.second; ++phase) visit_phase(terms, *window, phase, visit);
+      for (int64_t phase = 0; phase < window->moving.second; ++phase)
+        visit_phase(terms, *window, phase, visit);
       return true;
     }
   }

@@ -34,8 +34,9 @@ struct Terms {
 };
 
 // `y[a * i + b * p] += x[i] * w[p]` writes each element many times. If a is 1 that is also the sum
-// of `x[u - b * p] * w[p]` for each y[u], which writes it once. Otherwise each *phase*, which is every
-// a-th element of y, is such a sum. False, with nothing visited, unless some axis is of that form.
+// of `x[u - b * p] * w[p]` for each y[u], which writes it once. Otherwise each *phase*, which is
+// every a-th element of y, is such a sum. False, with nothing visited, unless some axis is of that
+// form.
 bool each_phase(const Terms& terms, FunctionRef<void(const Terms&)> visit);
 
 // Whether each write has so few terms that it costs more than they do.

@@ -53,9 +53,15 @@ class Reach {
   }
 
   const Tensor& tensor() const { return tensor_; }
-  bool is_inside() const { return each_axis([](auto low, auto high, auto n) { return low >= 0 && high <= n; }); }
-  bool spans_all() const { return each_axis([](auto low, auto high, auto n) { return low <= 0 && high >= n; }); }
-  bool meets() const { return each_axis([](auto low, auto high, auto n) { return low < n && high > 0; }); }
+  bool is_inside() const {
+    return each_axis([](auto low, auto high, auto n) { return low >= 0 && high <= n; });
+  }
+  bool spans_all() const {
+    return each_axis([](auto low, auto high, auto n) { return low <= 0 && high >= n; });
+  }
+  bool meets() const {
+    return each_axis([](auto low, auto high, auto n) { return low < n && high > 0; });
+  }
 
   // A copy with borders may not be far larger than both the tensor and the points that read it.
   bool is_compact(const Box& box) const {
@@ -75,7 +81,8 @@ class Reach {
     for (size_t axis = leading(); axis < shape_.size(); ++axis) {
       for (const auto& [variable, factor] : subscript(axis).terms) {
         const int64_t span = std::abs(factor) * (box.sizes[variable] - 1);
-        if (span > 0 && variable != batch_variable) best = std::max(best, {shape_[axis] / tensor_.shape()[axis], span, variable});
+        if (span > 0 && variable != batch_variable)
+          best = std::max(best, {shape_[axis] / tensor_.shape()[axis], span, variable});
       }
     }
     return std::get<2>(best);
@@ -89,7 +96,8 @@ class Reach {
 
   void prepare_reading(DType sums, bool needs_sums_type) {
     const Tensor source = tensor_;
-    const bool keeps = needs_sums_type ? source.dtype() == sums : native::suits(source.dtype(), sums);
+    const bool keeps =
+        needs_sums_type ? source.dtype() == sums : native::suits(source.dtype(), sums);
     if (is_inside() && keeps) return;
     replace(source.dtype());
     kernels::window(tensor_, source, start_, Edge::kConstant, 0);
@@ -203,7 +211,8 @@ class Multiplier {
     // The rare cases start from the addend, and then add whatever terms there are.
     const Tensor target = result();
     const bool needs_room = has_terms && target.dtype() != product_.type;
-    const Tensor sums = needs_room ? allocate(target.shape(), product_.type, target.device()) : target;
+    const Tensor sums =
+        needs_room ? allocate(target.shape(), product_.type, target.device()) : target;
     product_.result.tensor = &sums;
     if (!product_.adds) start_from_addend();
     product_.addend = {};
@@ -217,8 +226,14 @@ class Multiplier {
 
   void start_from_addend() const {
     if (product_.addend.tensor == nullptr) return kernels::fill(result(), 0);
-    Terms start = {product_.type, Ints(product_.sizes.size(), 1), product_.batch_variable,
-                     product_.result, product_.addend, {}, {}, false};
+    Terms start = {product_.type,
+                   Ints(product_.sizes.size(), 1),
+                   product_.batch_variable,
+                   product_.result,
+                   product_.addend,
+                   {},
+                   {},
+                   false};
     for (const Place& subscript : product_.result.subscripts) {
       for (const Pair& term : subscript.terms) start.sizes[term.first] = product_.sizes[term.first];
     }
@@ -250,7 +265,8 @@ class Multiplier {
 
   // False, with nothing written, if a tensor would need far too large a border.
   bool try_box(const Box& box) const {
-    const Operand* accesses[] = {&product_.left, &product_.right, &product_.result, &product_.addend};
+    const Operand* accesses[] = {&product_.left, &product_.right, &product_.result,
+                                 &product_.addend};
     Reach reaches[kRoles];
     for (const Role role : {kLeft, kRight, kResult, kAddend}) {
       if (accesses[role]->tensor == nullptr) continue;
@@ -282,9 +298,11 @@ class Multiplier {
     const bool is_dense = reach.find_overlaps(box, job);
     const bool overlaps = job.overlaps();
     const DType dtype = result().dtype();
-    const bool keeps_type = dtype == job.type || (native::suits(dtype, job.type) && !overlaps && !product_.adds);
+    const bool keeps_type =
+        dtype == job.type || (native::suits(dtype, job.type) && !overlaps && !product_.adds);
     const bool is_replaced = !reach.is_inside() || !keeps_type;
-    if (!product_.adds && !(reach.spans_all() && (is_dense || is_replaced))) kernels::fill(result(), 0);
+    if (!product_.adds && !(reach.spans_all() && (is_dense || is_replaced)))
+      kernels::fill(result(), 0);
     if (is_replaced) reach.replace(job.type);
     if (is_replaced && !is_dense) kernels::fill(reach.tensor(), 0);
     job.adds = overlaps || (product_.adds && !is_replaced);
@@ -301,17 +319,26 @@ void multiply_terms(const Terms& terms, const Shape& batch) {
 }
 
 void multiply_in_phases(const Terms& terms, const Shape& batch) {
-  const bool is_cut = has_elements(terms.result) && each_phase(terms, [&](const Terms& own) { multiply_in_phases(own, batch); });
+  const bool is_cut = has_elements(terms.result) &&
+                      each_phase(terms, [&](const Terms& own) { multiply_in_phases(own, batch); });
   if (!is_cut) multiply_terms(terms, batch);
 }
 
 }  // namespace
 
 void multiply(const Product& product, const Shape& batch) {
-  const Terms terms = {product.type, product.sizes, product.batch_variable, Operand(product.result), Operand(product.left),
-                  Operand(product.right), Operand(product.addend), product.adds};
-  const bool has_two_factors = terms.right.tensor != nullptr && has_elements(terms.left) && has_elements(terms.right);
-  const bool takes_phases = has_two_factors && terms.addend.tensor == nullptr && !terms.left.tensor->device().is_cuda() && has_short_sums(terms);
+  const Terms terms = {product.type,
+                       product.sizes,
+                       product.batch_variable,
+                       Operand(product.result),
+                       Operand(product.left),
+                       Operand(product.right),
+                       Operand(product.addend),
+                       product.adds};
+  const bool has_two_factors =
+      terms.right.tensor != nullptr && has_elements(terms.left) && has_elements(terms.right);
+  const bool takes_phases = has_two_factors && terms.addend.tensor == nullptr &&
+                            !terms.left.tensor->device().is_cuda() && has_short_sums(terms);
   takes_phases ? multiply_in_phases(terms, batch) : multiply_terms(terms, batch);
 }
 

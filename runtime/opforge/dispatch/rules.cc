@@ -183,9 +183,11 @@ Ints sized_attr(const Call& call, int attr, size_t length, int otherwise) {
   if (otherwise >= 0 && (given == nullptr || given->empty())) {
     return sized_attr(call, otherwise, length);
   }
-  if (given == nullptr || given->size() == 1) return Ints(length, given == nullptr ? 0 : (*given)[0]);
+  if (given == nullptr || given->size() == 1)
+    return Ints(length, given == nullptr ? 0 : (*given)[0]);
   if (given->size() != length) {
-    fail<ValueError>(call.op.attrs[attr].name, " is ", *given, "; it must be one integer, or ", length);
+    fail<ValueError>(call.op.attrs[attr].name, " is ", *given, "; it must be one integer, or ",
+                     length);
   }
   return *given;
 }

@@ -72,7 +72,8 @@ Tensor working(const Tensor& output, bool is_added_to, const Shape& batch, int n
   const Shape shape = named < 0 ? output.shape() : with_batch(batch, output.shape(), named);
   const bool is_whole = element_count(shape) == output.size();
   if (is_whole && !(is_added_to && output.dtype().is_narrow())) return output;
-  const Ints order = is_whole && shape == output.shape() ? memory_order(output, shape.size()) : rule::range(0, std::ssize(shape), 1);
+  const Ints order = is_whole && shape == output.shape() ? memory_order(output, shape.size())
+                                                         : rule::range(0, std::ssize(shape), 1);
   return allocate(shape, compute_type(output.dtype()), output.device(), order);
 }
 

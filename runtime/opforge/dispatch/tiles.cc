@@ -16,7 +16,8 @@ constexpr int64_t kFewestRows = 48;  // With fewer, a product would spend its ti
 
 // The size of a tile along each axis. It is whole along those inside the first that it cuts.
 Ints tile_shape(const Tiling& tiling, const Shape& whole) {
-  double room = (tiling.device.is_cuda() ? kGpuScratch : kCpuScratch) / std::max(tiling.scratch, 1.0);
+  double room =
+      (tiling.device.is_cuda() ? kGpuScratch : kCpuScratch) / std::max(tiling.scratch, 1.0);
   room = std::max<double>(room, kFewestRows);
   Ints shape(whole.size(), 1);
   for (size_t axis = whole.size(); axis-- > 0 && room >= 2;) {
@@ -36,7 +37,8 @@ Tensor part_of(const Tensor& x, int axis, int64_t first, int64_t count) {
 
 Tensor Tile::of(const Tensor& x, int named) const {
   Tensor part = x;
-  for (int depth = 1; depth <= std::ssize(batch) && named + depth <= std::ssize(x.shape()); ++depth) {
+  for (int depth = 1; depth <= std::ssize(batch) && named + depth <= std::ssize(x.shape());
+       ++depth) {
     const int64_t count_here = batch.end()[-depth];
     if (x.shape().end()[-named - depth] <= count_here) continue;
     part = part_of(part, -named - depth, batch_first.end()[-depth], count_here);
@@ -64,8 +66,10 @@ void in_tiles(const Tiling& tiling, FunctionRef<void(const Tile&)> body) {
         first[axis] = std::exchange(rest, rest / tiles) % tiles * shape[axis];
         count[axis] = std::min(shape[axis], whole[axis] - first[axis]);
       }
-      body({{count.begin(), count.begin() + rank}, {first.begin(), first.begin() + rank},
-            {first.begin() + rank, first.end()}, {count.begin() + rank, count.end()}});
+      body({{count.begin(), count.begin() + rank},
+            {first.begin(), first.begin() + rank},
+            {first.begin() + rank, first.end()},
+            {count.begin() + rank, count.end()}});
     }
   };
   // With too few tasks, the threads share each tile instead. Under a mask tiles differ in their

@@ -126,7 +126,8 @@ OPFORGE_INLINE T pow(T base, T exponent) {
   if constexpr (!kIsFloat<T>) {
     return integer_power(base, exponent);
   } else if constexpr (kUsePolynomials && std::is_same_v<T, float>) {
-    return choose(is_plain_exponent(exponent), plain_power(base, exponent), any_power(base, exponent));
+    return choose(is_plain_exponent(exponent), plain_power(base, exponent),
+                  any_power(base, exponent));
   } else {
     return is_plain_exponent(exponent) ? plain_power(base, exponent) : any_power(base, exponent);
   }

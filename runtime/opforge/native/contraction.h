@@ -36,7 +36,7 @@ struct Contraction {
 
   DType type;  // Of the sums: float32 or float64. Each operand has it, or `suits` it.
   Device device;
-  Operand operands[kRoles] = {};  // The addend is optional. It is added once to each sum.
+  Operand operands[kRoles] = {};    // The addend is optional. It is added once to each sum.
   SmallVector<Axis, 10> axes = {};  // None is empty.
   // The sums are added to the result, which then has their type. So it must be where axes overlap.
   bool adds = false;

@@ -1,4 +1,5 @@
-// The ops that multiply matrices. Floats become a contraction, and integers have loops of their own.
+// The ops that multiply matrices. Floats become a contraction, and integers have loops of their
+// own.
 #include "opforge/dispatch/bodies.h"
 #include "opforge/kernels/walk.h"
 #include "opforge/native/contraction.h"

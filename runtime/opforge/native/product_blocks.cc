@@ -82,13 +82,15 @@ struct Blocks {
   // Of one packing. With few columns there is room for more, so the left rows are read in longer
   // stretches.
   int64_t packed_terms() const {
-    return std::min<int64_t>(terms.longest(), columns.longest() <= 2 * loops.panel ? kMostColumns : kTileTerms);
+    return std::min<int64_t>(terms.longest(),
+                             columns.longest() <= 2 * loops.panel ? kMostColumns : kTileTerms);
   }
 
   // More parts of the rows repeat the packing, and more of the columns only read the left again.
   bool cut_finer() {
     const bool has_rows = rows.parts < rows.units();
-    const bool is_narrow = columns.longest() < 2 * loops.panel || 4 * columns.longest() < rows.longest();
+    const bool is_narrow =
+        columns.longest() < 2 * loops.panel || 4 * columns.longest() < rows.longest();
     Cut& cut = has_rows && is_tiled && is_narrow ? rows : columns;
     return cut.parts < cut.units() && ++cut.parts > 0;
   }
@@ -144,7 +146,9 @@ class Worker {
     const bool is_one_pass = all_.is_tiled && all_.terms.longest() <= terms;
     const int64_t sums = (is_one_pass ? kTileRows : all_.rows.longest()) * pitch_;
     const int64_t panels = all_.is_tiled ? terms * pitch_ : 0;
-    const int64_t left = all_.is_tiled && all_.plan.left != Copy::kNone ? kPackedRows * (terms + all_.loops.lanes) : 0;
+    const int64_t left = all_.is_tiled && all_.plan.left != Copy::kNone
+                             ? kPackedRows * (terms + all_.loops.lanes)
+                             : 0;
     size_t room = (sums + panels + left) * bytes_ + kLineBytes;
     void* first = small_;
     if (room > sizeof small_) {
@@ -165,8 +169,13 @@ class Worker {
 
  private:
   void store(const Block& block, const std::byte* sums, int first_row, int rows) const {
-    all_.of_result.store({sums, pitch_, block.operands[kResult].data, block.operands[kAddend].data,
-                          {result_rows_ + first_row, rows}, addend_rows_ + first_row, stored_,
+    all_.of_result.store({sums,
+                          pitch_,
+                          block.operands[kResult].data,
+                          block.operands[kAddend].data,
+                          {result_rows_ + first_row, rows},
+                          addend_rows_ + first_row,
+                          stored_,
                           all_.job.adds});
   }
 
@@ -175,8 +184,9 @@ class Worker {
   void run_streams(const Block& block) {
     const bool is_sweep = all_.plan.form == Form::kSweep;
     const Path& along = is_sweep ? all_.factor_columns : all_.factor_terms;
-    Stream job = {sums_, pitch_, false, block.operands[kLeft].data, block.operands[kRight].data,
-                  {},    {},     {},    others_};
+    Stream job = {
+        sums_, pitch_, false,  block.operands[kLeft].data, block.operands[kRight].data, {},
+        {},    {},     others_};
     const auto [first, count] = std::pair(block.columns.first, block.columns.size());
     if (is_sweep) {
       job.runs = along.runs(first, count, runs_);
@@ -239,8 +249,11 @@ class Worker {
     const Runs runs = all_.factor_terms.vectors(terms.first, terms.size(), runs_, lanes, false);
     all_.factor_columns.offsets(first, count, offsets_);
     for (int column = 0; column < count; column += panel_) {
-      all_.of_right.pack_across({panels_ + column * terms.count * bytes_, panel_, right,
-                                 {offsets_ + column, std::min(panel_, count - column)}, runs});
+      all_.of_right.pack_across({panels_ + column * terms.count * bytes_,
+                                 panel_,
+                                 right,
+                                 {offsets_ + column, std::min(panel_, count - column)},
+                                 runs});
     }
   }
 
@@ -256,7 +269,8 @@ class Worker {
       if (copy == Copy::kAcross) {
         left_runs_ = all_.left_terms.vectors(terms.first, terms.size(), runs_, lanes, true);
       }
-      if (copy != Copy::kNone) job.terms = evenly(terms.size(), copy == Copy::kAlong ? kPackedRows : 1, others_);
+      if (copy != Copy::kNone)
+        job.terms = evenly(terms.size(), copy == Copy::kAlong ? kPackedRows : 1, others_);
     }
     if (copy == Copy::kNone) {
       job.rows.first = left_rows_ + row;

@@ -94,8 +94,8 @@ class Planner {
     // Terms that lie a line apart each would push one another out of the L1 cache.
     const Path by_rows(plan.rows, kLeft);
     const Path by_terms(plan.terms, kLeft);
-    const bool is_transposed = by_rows.step() == 1 && by_rows.length() >= kTileRows &&
-                               std::abs(by_terms.step()) >= lanes_;
+    const bool is_transposed =
+        by_rows.step() == 1 && by_rows.length() >= kTileRows && std::abs(by_terms.step()) >= lanes_;
     double left_cost = 0;
     if (is_left_narrow_ || (is_transposed && columns > panel)) {
       plan.left = is_transposed ? Copy::kAlong : Copy::kAcross;

@@ -7,8 +7,8 @@ namespace opforge::native {
 
 const ProductLoops& product_loops(DType dtype);
 
-inline constexpr int kPackedPanels = 8;   // With kTileTerms, they fill half of a usual L2 cache.
-inline constexpr int kBlockRows = 768;    // That share one packing.
+inline constexpr int kPackedPanels = 8;  // With kTileTerms, they fill half of a usual L2 cache.
+inline constexpr int kBlockRows = 768;   // That share one packing.
 
 struct ProductPlan {
   enum class Form : uint8_t { kTiles, kSweep, kDots };

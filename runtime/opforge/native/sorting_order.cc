@@ -36,7 +36,8 @@ class RowSorter {
   void sort() const {
     if constexpr (sizeof(Code) <= 4) {
       const bool fills_lanes = 2 * rows_ > networks().lanes;
-      if (fills_lanes && length_ >= kShortestNetwork && length_ <= kLongestNetwork) return sort_in_lanes();
+      if (fills_lanes && length_ >= kShortestNetwork && length_ <= kLongestNetwork)
+        return sort_in_lanes();
     }
     if (length_ <= kLongestCounted) return sort_short_rows();
     if constexpr (sizeof(Code) <= 4) {
@@ -49,18 +50,24 @@ class RowSorter {
   void sort_in_lanes() const {
     const int lanes = networks().lanes;
     const auto sort = static_cast<const Network<Code>&>(networks()).sort;
-    parallel_for(ceil_div(rows_, lanes), ceil_div(kSortedPerThread, lanes * length_), [&](int64_t begin, int64_t end) {
-      const Tensor room = allocate({network_room(length_, lanes)}, dtype_of<double>());
-      NetworkRows<Code> job = {{}, {}, x_[0].stride, order_[0].stride, static_cast<int>(length_), static_cast<double*>(room.data())};
-      for (int64_t group = begin; group < end; ++group) {
-        for (int lane = 0; lane < lanes; ++lane) {
-          const int64_t row = std::min(group * lanes + lane, rows_ - 1);
-          job.rows[lane] = x_[row].data;
-          job.orders[lane] = order_[row].data;
-        }
-        sort(job, key_);
-      }
-    });
+    parallel_for(ceil_div(rows_, lanes), ceil_div(kSortedPerThread, lanes * length_),
+                 [&](int64_t begin, int64_t end) {
+                   const Tensor room = allocate({network_room(length_, lanes)}, dtype_of<double>());
+                   NetworkRows<Code> job = {{},
+                                            {},
+                                            x_[0].stride,
+                                            order_[0].stride,
+                                            static_cast<int>(length_),
+                                            static_cast<double*>(room.data())};
+                   for (int64_t group = begin; group < end; ++group) {
+                     for (int lane = 0; lane < lanes; ++lane) {
+                       const int64_t row = std::min(group * lanes + lane, rows_ - 1);
+                       job.rows[lane] = x_[row].data;
+                       job.orders[lane] = order_[row].data;
+                     }
+                     sort(job, key_);
+                   }
+                 });
   }
 
   void sort_short_rows() const {

@@ -101,7 +101,8 @@ struct Sweep;
 template <class F, class... X, class... Y, class... In, class... Out>
 struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   static void run(void* const* operands, const Constants& constants, size_t count, Pace pace) {
-    if constexpr (requires { F::kExponent; } && !requires { F::kExponentIsFixed; }) {
+    if constexpr (
+        requires { F::kExponent; } && !requires { F::kExponentIsFixed; }) {
       if (const Loop plain = for_exponent<2, 4, 6, 1, -2>(operands[F::kExponent], pace)) {
         return plain(operands, constants, count, pace);
       }
@@ -115,7 +116,9 @@ struct Sweep<F, Types<X...>, Types<Y...>, Types<In...>, Types<Out...>> {
   OPFORGE_INLINE static Loop for_exponent(void* operand, Pace pace) {
     if ((pace.repeated >> F::kExponent & 1) == 0) return nullptr;
     const Granule<NthType<F::kExponent, Types<X...>>> exponents(operand, 0, 0, true);
-    const auto at = [&](size_t i) __attribute__((always_inline)) { return exponents.template get<NthType<F::kExponent, Types<In...>>>(i); };
+    const auto at = [&](size_t i) __attribute__((always_inline)) {
+      return exponents.template get<NthType<F::kExponent, Types<In...>>>(i);
+    };
     int differences = 0;
     for (size_t i = 0; i < kGranule; ++i) differences += at(i) != at(0);
     Loop found = nullptr;

@@ -63,7 +63,8 @@ void run(const NestJob& job, Device device) {
     if (nest.is_check) plan.fault = index_fault(device);
   }
   if (blocks == 0) return;
-  const NestOperands operands(job, [&](const NestShape& nest) { return plan.grids[&nest - job.nests.data()].workers; });
+  const NestOperands operands(
+      job, [&](const NestShape& nest) { return plan.grids[&nest - job.nests.data()].workers; });
   plan.batch_rank = static_cast<int>(operands.batch.size());
   for (int axis = 0; axis < plan.batch_rank; ++axis)
     plan.batch[axis] = Divisor(operands.batch[axis]);

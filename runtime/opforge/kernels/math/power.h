@@ -8,7 +8,8 @@ namespace opforge::math {
 
 template <class T>
 OPFORGE_INLINE bool is_plain_exponent(T exponent) {
-  return (exponent == 1) | (exponent == 2) | (exponent == 3) | (exponent == T{0.5}) | (exponent == -1);
+  return (exponent == 1) | (exponent == 2) | (exponent == 3) | (exponent == T{0.5}) |
+         (exponent == -1);
 }
 
 template <class T>

@@ -132,7 +132,8 @@ OPFORGE_INLINE Wide<S> widened(Raw<S> raw) {
     const auto words = reinterpret_cast<Words>(_mm512_maskz_cvtepu16_epi32(0xffff, codes));
 #elif defined(__AVX2__)
     if (!kIsShifted) return _mm256_cvtph_ps(reinterpret_cast<__m128i>(raw));
-    const auto words = reinterpret_cast<Words>(_mm256_cvtepu16_epi32(reinterpret_cast<__m128i>(raw)));
+    const auto words =
+        reinterpret_cast<Words>(_mm256_cvtepu16_epi32(reinterpret_cast<__m128i>(raw)));
 #else
     const auto one = [&](int lane) { return decode(Float16{raw[lane]}); };
     if (!kIsShifted) return Wide<S>{one(0), one(1), one(2), one(3)};
@@ -235,7 +236,8 @@ class Loader {
   // A full vector, for a known step, where a later element of the run follows.
   OPFORGE_INLINE static Wide<S> whole(const S* from) {
     if constexpr (Step != 2) return load(from);
-    return every_other<0>(load(from), load(from + kLanes<S>), std::make_index_sequence<kLanes<S>>());
+    return every_other<0>(load(from), load(from + kLanes<S>),
+                          std::make_index_sequence<kLanes<S>>());
   }
 
   OPFORGE_INLINE Wide<S> operator()(const S* from) const {

@@ -10,8 +10,9 @@ namespace {
 
 // With kTileRows rows, these sums fill three quarters of the registers.
 constexpr int kTileVectors = cpu::kVectorBytes == 64 ? 4 : 2;
-constexpr int kRowsAtOnce = 16;  // That a loop reads side by side. More would defeat the prefetcher.
-constexpr int kStreams = 4;      // Sums that do not wait for each other.
+constexpr int kRowsAtOnce =
+    16;                      // That a loop reads side by side. More would defeat the prefetcher.
+constexpr int kStreams = 4;  // Sums that do not wait for each other.
 constexpr int kLineBytes = 64;
 
 template <int N>
@@ -144,7 +145,8 @@ void tiles(const Tiles& whole) {
   for (int term = 0; term < whole.terms.count; term += kTileTerms, job.adds = true) {
     job.terms = {whole.terms.first + term, least(kTileTerms, whole.terms.count - term)};
     for (int first = 0; first < job.columns; first += kPanel) {
-      const T* panel = static_cast<const T*>(job.panels) + first * whole.terms.count + term * kPanel;
+      const T* panel =
+          static_cast<const T*>(job.panels) + first * whole.terms.count + term * kPanel;
       T* sums = static_cast<T*>(job.sums) + first;
       if (job.rows.count <= 2) {
         tile_of<T, 2>(job.columns - first, job, panel, sums, first == 0);
@@ -177,10 +179,11 @@ struct Pass {
   int64_t ahead;  // To the elements of the right operand that the next pass reads, or 0.
 };
 
-// The sums of `Vectors` vectors of a run, from its point `at` on. The last vector has `lanes` lanes.
+// The sums of `Vectors` vectors of a run, from its point `at` on. The last vector has `lanes`
+// lanes.
 template <class S, int Step, int Rows, bool LeftMoves, int Vectors>
-OPFORGE_INLINE void sweep_vectors(const Stream& job, const LeftRows<SumOf<S>, Rows>& rows, Pass pass,
-                                  Run run, int at, int lanes) {
+OPFORGE_INLINE void sweep_vectors(const Stream& job, const LeftRows<SumOf<S>, Rows>& rows,
+                                  Pass pass, Run run, int at, int lanes) {
   using T = SumOf<S>;
   const int64_t step = Step == kAnyStep ? job.runs.step : Step;
   const S* right = static_cast<const S*>(job.right) + run.offset + at * step;
@@ -190,7 +193,8 @@ OPFORGE_INLINE void sweep_vectors(const Stream& job, const LeftRows<SumOf<S>, Ro
   for (int k = pass.first; k < pass.stop; ++k) {
     const S* from = right + job.offsets.first[k];
     if (Step == 1 && pass.ahead != 0) {
-      for (int n = 0; n < Vectors * kLanes<S>; n += kLineBytes / sizeof(S)) __builtin_prefetch(from + pass.ahead + n, 0, 2);
+      for (int n = 0; n < Vectors * kLanes<S>; n += kLineBytes / sizeof(S))
+        __builtin_prefetch(from + pass.ahead + n, 0, 2);
     }
     OPFORGE_UNROLLED
     for (int v = 0; v < Vectors; ++v, from += kLanes<S> * step) {
@@ -198,8 +202,11 @@ OPFORGE_INLINE void sweep_vectors(const Stream& job, const LeftRows<SumOf<S>, Ro
       const Wide<T> values = is_last ? last(from) : Loader<S, Step>::whole(from);
       OPFORGE_UNROLLED
       for (int i = 0; i < Rows; ++i) {
-        const T* factor = rows.first[i] + run.other + job.other[k] + (LeftMoves ? at + v * kLanes<S> : 0);
-        const Wide<T> factors = !LeftMoves ? broadcast(*factor) : is_last ? load(factor, mask) : load(factor);
+        const T* factor =
+            rows.first[i] + run.other + job.other[k] + (LeftMoves ? at + v * kLanes<S> : 0);
+        const Wide<T> factors = !LeftMoves ? broadcast(*factor)
+                                : is_last  ? load(factor, mask)
+                                           : load(factor);
         totals[i][v] = multiply_add(factors, values, totals[i][v]);
       }
     }
@@ -209,19 +216,23 @@ OPFORGE_INLINE void sweep_vectors(const Stream& job, const LeftRows<SumOf<S>, Ro
   for (int i = 0; i < Rows; ++i) {
     T* to = static_cast<T*>(job.sums) + i * job.pitch + run.place + at;
     OPFORGE_UNROLLED
-    for (int v = 0; v + 1 < Vectors; ++v, to += kLanes<S>) store(to, adds ? load(to) + totals[i][v] : totals[i][v]);
+    for (int v = 0; v + 1 < Vectors; ++v, to += kLanes<S>)
+      store(to, adds ? load(to) + totals[i][v] : totals[i][v]);
     store(to, adds ? load(to, mask) + totals[i][Vectors - 1] : totals[i][Vectors - 1], mask);
   }
 }
 
 // As few vectors as hold what is left of the run.
 template <class S, int Step, int Rows, bool LeftMoves, int Vectors>
-OPFORGE_INLINE void sweep_some(const Stream& job, const LeftRows<SumOf<S>, Rows>& rows, Pass pass, Run run, int at) {
+OPFORGE_INLINE void sweep_some(const Stream& job, const LeftRows<SumOf<S>, Rows>& rows, Pass pass,
+                               Run run, int at) {
   const int lanes = run.count - at - (Vectors - 1) * kLanes<S>;
   if constexpr (Vectors > 1) {
-    if (lanes <= 0) return sweep_some<S, Step, Rows, LeftMoves, Vectors - 1>(job, rows, pass, run, at);
+    if (lanes <= 0)
+      return sweep_some<S, Step, Rows, LeftMoves, Vectors - 1>(job, rows, pass, run, at);
   }
-  sweep_vectors<S, Step, Rows, LeftMoves, Vectors>(job, rows, pass, run, at, least(lanes, kLanes<S>));
+  sweep_vectors<S, Step, Rows, LeftMoves, Vectors>(job, rows, pass, run, at,
+                                                   least(lanes, kLanes<S>));
 }
 
 template <class S, int Step, int Rows, bool LeftMoves>
@@ -259,7 +270,7 @@ OPFORGE_INLINE void fold_lanes(const Wide<T> (&totals)[kStreams], T* sums, int c
     return every_other<0>(a, b, kAll) + every_other<1>(a, b, kAll);
   };
   Wide<T> halves[] = {pairs(totals[0], totals[1]), pairs(totals[2], totals[3])};
-  if constexpr (kLanes<T> > 2) halves[0] = pairs(halves[0], halves[1]);
+  if constexpr (kLanes < T >> 2) halves[0] = pairs(halves[0], halves[1]);
   OPFORGE_UNROLLED
   for (int width = kLanes<T>; width > kStreams; width /= 2) halves[0] = pairs(halves[0], halves[0]);
   for (int s = 0; s < count; s += kLanes<T>) {
@@ -394,9 +405,10 @@ void store_sums(const Storing& job) {
 }
 
 template <class S>
-constexpr ProductLoops kLoops = {
-    kLanes<S>, kTileVectors* kLanes<S>, pack<S>, pack_across<S>, tiles<SumOf<S>>, sweep<S>,
-    dots<S>,   store_sums<S>};
+constexpr ProductLoops kLoops = {kLanes<S>,       kTileVectors* kLanes<S>,
+                                 pack<S>,         pack_across<S>,
+                                 tiles<SumOf<S>>, sweep<S>,
+                                 dots<S>,         store_sums<S>};
 
 }  // namespace
 

@@ -10,7 +10,7 @@ namespace opforge::native {
 
 inline constexpr int kTileRows = 6;     // Of the sums that `tiles` keeps in registers.
 inline constexpr int kTileTerms = 256;  // The most that it adds in a row.
-inline constexpr int kStreamRows = 4;  // The most that `sweep` and `dots` take.
+inline constexpr int kStreamRows = 4;   // The most that `sweep` and `dots` take.
 
 struct Offsets {
   const int64_t* first;

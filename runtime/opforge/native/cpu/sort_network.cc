@@ -17,7 +17,8 @@ constexpr int kSide = cpu::kVectorBytes / sizeof(double);
 constexpr int kStages = cpu::kVectorBytes == 64 ? 4 : 3;  // That run in registers, in one pass.
 constexpr int kHeld = 1 << kStages;
 constexpr int kStrip = 32;  // Elements of each row that are transposed together.
-constexpr uint64_t kOne = 0x3ff0'0000'0000'0000;  // Its exponent keeps the items from being denormal.
+constexpr uint64_t kOne =
+    0x3ff0'0000'0000'0000;  // Its exponent keeps the items from being denormal.
 constexpr double kPadding = 2;
 
 using Items = cpu::Vector<double, kSide>;
@@ -97,7 +98,8 @@ class Column {
     const auto run = [&](auto limited) __attribute__((always_inline)) {
       for (int offset = 0; offset < gap && first + offset < length_; ++offset) {
         const auto place = [&](int k) {
-          return limited(first + k * gap + (Mirrored && 2 * k >= kCount ? gap - 1 - offset : offset));
+          return limited(first + k * gap +
+                         (Mirrored && 2 * k >= kCount ? gap - 1 - offset : offset));
         };
         with_held<kCount>(place, [](auto& held) { run_stages<(1 << Stages) / 2, Mirrored>(held); });
       }
@@ -153,14 +155,16 @@ OPFORGE_INLINE void each_element(int count, int64_t stride, Body body) {
 }
 
 template <class Code>
-void read_strip(const NetworkRows<Code>& job, const SortKey<Code> key, int first, int count, const Column& column) {
+void read_strip(const NetworkRows<Code>& job, const SortKey<Code> key, int first, int count,
+                const Column& column) {
   Strip strip;
   for (int lane = 0; lane < kSide; ++lane) {
     const Code* __restrict codes = job.rows[lane] + first * job.row_stride;
     for (int k = count; k < kStrip; ++k) strip.words[lane][k] = bits(kPadding);
-    each_element(count, job.row_stride, [&](int k, int64_t at) __attribute__((always_inline)) {
-      strip.words[lane][k] = kOne | uint64_t{key(codes[at])} << kNetworkIndexBits | (first + k);
-    });
+    each_element(
+        count, job.row_stride, [&](int k, int64_t at) __attribute__((always_inline)) {
+          strip.words[lane][k] = kOne | uint64_t{key(codes[at])} << kNetworkIndexBits | (first + k);
+        });
   }
   for (int part = 0; part < kStrip / kSide; ++part) {
     Items square[kSide];
@@ -185,19 +189,24 @@ void write_strip(const NetworkRows<Code>& job, int first, int count, const Colum
   }
   for (int lane = 0; lane < kSide; ++lane) {
     int64_t* __restrict places = job.orders[lane] + first * job.order_stride;
-    each_element(count, job.order_stride, [&](int k, int64_t at) __attribute__((always_inline)) {
-      places[at] = static_cast<int64_t>(strip.words[lane][k] % kLongestNetwork);
-    });
+    each_element(
+        count, job.order_stride, [&](int k, int64_t at) __attribute__((always_inline)) {
+          places[at] = static_cast<int64_t>(strip.words[lane][k] % kLongestNetwork);
+        });
   }
 }
 
 template <class Code>
 void sort(const NetworkRows<Code>& job, const SortKey<Code>& key) {
   const Column column(job.room, job.length);
-  const auto count = [&](int first) { return job.length - first < kStrip ? job.length - first : kStrip; };
-  for (int first = 0; first < job.length; first += kStrip) read_strip(job, key, first, count(first), column);
+  const auto count = [&](int first) {
+    return job.length - first < kStrip ? job.length - first : kStrip;
+  };
+  for (int first = 0; first < job.length; first += kStrip)
+    read_strip(job, key, first, count(first), column);
   column.sort();
-  for (int first = 0; first < job.length; first += kStrip) write_strip(job, first, count(first), column);
+  for (int first = 0; first < job.length; first += kStrip)
+    write_strip(job, first, count(first), column);
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ inline constexpr int kLongestNetwork = 1 << kNetworkIndexBits;
 inline constexpr int kMostNetworkLanes = 8;
 
 // The doubles that a sort needs, from an address that is a multiple of 64.
-constexpr int64_t network_room(int64_t length, int lanes) { return (length + length / 32 + 64) * lanes; }
+constexpr int64_t network_room(int64_t length, int lanes) {
+  return (length + length / 32 + 64) * lanes;
+}
 
 template <class Code>
 struct NetworkRows {

@@ -14,7 +14,8 @@ struct SortJob;
 
 // Floats. Every matrix must suit a BLAS.
 void multiply_with_cublas(const Products& products, Device device);
-// Both factors have one dtype, and the result has that or the type of the sums. See ContractionGrid.
+// Both factors have one dtype, and the result has that or the type of the sums. See
+// ContractionGrid.
 void contract_with_grid(const Contraction& job, const Ints& points, const Ints& terms);
 // Integers and bools, with any strides.
 void multiply_with_grid(const Products& products, Device device);

@@ -27,7 +27,10 @@ struct Matrices {
     std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return rank(a) > rank(b); });
     for (const int64_t axis : order) {
       const int64_t* stride = job.axes[axis].stride;
-      (stride[kResult] == 0 ? terms : stride[kRight] == 0 ? rows : stride[kLeft] == 0 ? columns : batch)
+      (stride[kResult] == 0  ? terms
+       : stride[kRight] == 0 ? rows
+       : stride[kLeft] == 0  ? columns
+                             : batch)
           .push_back(axis);
     }
     move_to_batch(rows);
@@ -87,8 +90,12 @@ struct Matrices {
 int64_t overlapping_axis(const Matrices& matrices) {
   const Contraction& job = matrices.job;
   if (!job.overlaps() || !may_overlap_itself(matrices.whole(kResult))) return -1;
-  const auto rank = [](const Contraction::Axis& axis) { return std::pair(!axis.overlaps, axis.size); };
-  return std::min_element(job.axes.begin(), job.axes.end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); }) - job.axes.begin();
+  const auto rank = [](const Contraction::Axis& axis) {
+    return std::pair(!axis.overlaps, axis.size);
+  };
+  return std::min_element(job.axes.begin(), job.axes.end(),
+                          [&](const auto& a, const auto& b) { return rank(a) < rank(b); }) -
+         job.axes.begin();
 }
 
 // As in a depthwise convolution, where copies into matrices would cost more than the products.
@@ -100,8 +107,10 @@ bool try_grid(const Matrices& matrices) {
   });
   const DType dtype = job.operands[kLeft].dtype;
   const DType result = job.operands[kResult].dtype;
-  const bool has_one_dtype = job.operands[kRight].dtype == dtype && (result == dtype || result == job.type);
-  const bool is_reused = std::min(matrices.count(matrices.rows), matrices.count(matrices.columns)) >= kLeastReuse;
+  const bool has_one_dtype =
+      job.operands[kRight].dtype == dtype && (result == dtype || result == job.type);
+  const bool is_reused =
+      std::min(matrices.count(matrices.rows), matrices.count(matrices.columns)) >= kLeastReuse;
   if (is_reused || !has_one_dtype || matrices.count(matrices.terms) > kMostGridTerms ||
       std::max(points.size(), matrices.terms.size()) > kMostGridAxes) {
     return false;

@@ -125,7 +125,13 @@ class Products:
         self, statements: Sequence[Statement], barred: Mapping[Array, object]
     ) -> dict[Statement, list[Product]]:
         """Those whose targets nothing else writes. Plain sums join if that leaves no loops."""
-        allowed = [s for s in statements if s.target not in barred and not s.is_check]
+        # A product would need all of a recurrence's states in memory.
+        states = {s.target for s in statements if s.is_recurrence}
+        allowed = [
+            s
+            for s in statements
+            if s.target not in barred and not s.is_check and states.isdisjoint(s.sources)
+        ]
         found = {s: products for s in allowed if (products := self.whole(s))}
         if found and len(allowed) == len(statements):
             rest = {s: self.whole(s, is_alone=True) for s in statements if s not in found}

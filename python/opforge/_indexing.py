@@ -45,21 +45,9 @@ def get_item(x: Tensor, key: Any) -> Tensor:
 def set_item(x: Tensor, key: Any, value: object) -> None:
     index = _parse(x, key)
     source = asarray(value, dtype=x.dtype, device=x.device)
-    view, order = _arranged(x, index)
-    (pick, *others), after = index.picks, view.ndim - index.picks[0].axes.stop
-    one_value = _writes.trimmed(source, after)
-    if pick.is_mask and not others and _fits(one_value.shape, view.shape[pick.axes.stop :]):
-        _writes.set_item(x, index.basic, _with_one_value(view, pick, one_value))
-        return
-    arranged = ops.permute_dims(view, order)
-    table, places = _table_and_places(arranged, index)
-    lined_up = _lined_up(table, places, index.first, source)
-    if _has_one_stride(arranged, index) and not _writes.needs_gradient(x, source):
-        ops.assign_along_axis(table, *lined_up, axis=index.first)
-        return
-    written = ops.reshape_like(ops.put_along_axis(table, *lined_up, axis=index.first), arranged)
-    inverse = [order.index(axis) for axis in range(view.ndim)]
-    _writes.set_item(x, index.basic, ops.permute_dims(written, inverse))
+    # No view of x may be left when this runs, or a gradient could not follow it.
+    if (new := _assign_or_rewrite(x, index, source)) is not None:
+        _writes.set_item(x, index.basic, new)
 
 
 def _parse(x: Tensor, key: Any) -> _Index:
@@ -167,6 +155,25 @@ def _positions(x: Tensor, axis: int) -> tuple[Tensor, Tensor | int]:
 def _shaped_like(x: Tensor, axes: range) -> Tensor:
     """For unknown sizes. A graph does not run this reduction if only its shape is used."""
     result: Tensor = ops.any(x, axis=[axis for axis in range(x.ndim) if axis not in axes])
+    return result
+
+
+def _assign_or_rewrite(x: Tensor, index: _Index, source: Tensor) -> Tensor | None:
+    """Writes in place if it can. Otherwise it gives what the view is to become, as a new tensor."""
+    in_place = not _writes.needs_gradient(x, source)
+    view, order = _arranged(x, index)
+    (pick, *others), after = index.picks, view.ndim - index.picks[0].axes.stop
+    one_value = _writes.trimmed(source, after)
+    if pick.is_mask and not others and _fits(one_value.shape, view.shape[pick.axes.stop :]):
+        return _with_one_value(view, pick, one_value)
+    arranged = ops.permute_dims(view, order)
+    table, places = _table_and_places(arranged, index)
+    lined_up = _lined_up(table, places, index.first, source)
+    if in_place and _has_one_stride(arranged, index):
+        ops.assign_along_axis(table, *lined_up, axis=index.first)
+        return None
+    written = ops.reshape_like(ops.put_along_axis(table, *lined_up, axis=index.first), arranged)
+    result: Tensor = ops.permute_dims(written, [order.index(axis) for axis in range(view.ndim)])
     return result
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import opforge as of
 import pytest
+from layer_calls import CALLS
 
 from bench.peers import __main__ as command_line
 from bench.peers import traits
@@ -28,6 +29,17 @@ WITHOUT_A_PEER = {
     "philox",
     "read_at",
     "add_at",
+    "assign_along_axis",
+}
+# `./dev bench layers` times these, at the sizes of real models.
+LAYERS = {
+    *CALLS,
+    "attention",
+    "cell_means",
+    "resize_nearest",
+    "resize_bilinear",
+    "standardize",
+    "shift_and_scale",
 }
 
 
@@ -42,7 +54,7 @@ def named(cases, start):
 
 def test_every_op_with_a_peer_has_a_case_that_is_not_tiny(cases):
     timed = {case.op.name for case in cases if case.size != "tiny" and not case.backward}
-    assert set(CATALOGUE.ops) - timed == WITHOUT_A_PEER
+    assert set(CATALOGUE.ops) - timed == WITHOUT_A_PEER | LAYERS
     assert len({case.name for case in cases}) == len(cases)
 
 

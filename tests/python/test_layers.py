@@ -83,3 +83,60 @@ def test_random_calls(name, device):
             continue
         dtype = list(TOLERANCES)[valid % len(TOLERANCES)]
         valid += compare(name, dict(enumerate(by_position)) | by_name, draw, dtype, device)
+
+
+def channels_last(*shape):
+    return of.moveaxis(of.ones((shape[0], *shape[2:], shape[1]), dtype=of.float32), -1, 1)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x: of.conv2d(x, of.ones((6, 2, 3, 3), dtype=x.dtype), groups=2),
+        lambda x: of.conv_transpose2d(x, of.ones((4, 3, 2, 2), dtype=x.dtype), stride=2),
+        lambda x: of.max_pool2d(x, 2),
+        lambda x: of.avg_pool2d(x, 2),
+        lambda x: of.adaptive_avg_pool2d(x, 3),
+        lambda x: of.interpolate(x, scale_factor=2),
+        lambda x: of.interpolate(x, size=7, mode="bilinear"),
+        lambda x: of.batch_norm(x, None, None, training=True),
+        lambda x: of.batch_norm(x, *[of.ones(4, dtype=x.dtype)] * 2),
+        lambda x: of.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]),
+        lambda x: of.concat([x, x], axis=1),
+    ],
+)
+def test_channels_stay_last(layer):
+    x = channels_last(2, 4, 6, 5)
+    for y in (layer(x), of.graph(layer)(x)):
+        assert torch.from_dlpack(y).is_contiguous(memory_format=torch.channels_last)
+    assert torch.from_dlpack(layer(of.ones(x.shape, dtype=x.dtype))).is_contiguous()
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda x: of.max_pool2d(x, 2, return_indices=True), "max_pool2d: .*return_indices"),
+        (lambda x: of.interpolate(x, 4, antialias=True), "interpolate: .*antialias"),
+        (lambda x: of.interpolate(x, 4, mode="bicubic"), "interpolate: .*mode.*bicubic"),
+        (lambda x: of.scaled_dot_product_attention(x, x, x, dropout_p=0.1), "dropout_p.*0.1"),
+        (lambda x: of.conv2d(x, x, stride=2, padding="same"), "conv2d: .*same.*stride"),
+        (lambda x: of.conv2d(x, x, padding="full"), "conv2d: .*padding.*full"),
+        (lambda x: of.avg_pool2d(x, (1, 2, 3)), "avg_pool2d: .*kernel_size"),
+    ],
+)
+def test_a_refusal_names_the_argument(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call(of.ones((1, 2, 3, 3)))
+
+
+def test_running_statistics_move_once_for_each_call():
+    x, peer = torch.randn(4, 3, 5), torch.nn.BatchNorm1d(3, affine=False)
+    running = [of.from_dlpack(x.clone()) for x in (peer.running_mean, peer.running_var)]
+    step = of.grad(lambda x: of.sum(of.batch_norm(x, *running, training=True) ** 3))
+    replayed = of.graph(step)
+    for run in (step, replayed, replayed):
+        run(of.from_dlpack(x))
+        peer(x)
+        torch.testing.assert_close(
+            list(map(torch.from_dlpack, running)), [peer.running_mean, peer.running_var]
+        )

@@ -108,6 +108,9 @@ LLM, LAYERS = "examples/llm/ops.yaml", "tests/catalogues/subscripts.yaml"
 SCAN = "ops.selective_scan(*ones((1, n, 64), (1, n, 64), (64, 256), (1, n, 256), (1, n, 256)))"
 PAGED = "ops.paged_attention(*ones((n, 1, 4), *[(1, n, 1, 4)] * 2), zeros(n, 1), zeros(n) + n)"
 GRADIENT = "of.grad(lambda q: of.sum(ops.attend(q, q, q)))(*ones((n, 4)))"
+BUILT_IN = GRADIENT.replace(
+    "ops.attend(q, q, q", "of.scaled_dot_product_attention(q, q, q, q[:, 0] > 0"
+)
 
 
 @pytest.mark.parametrize(
@@ -117,8 +120,9 @@ GRADIENT = "of.grad(lambda q: of.sum(ops.attend(q, q, q)))(*ones((n, 4)))"
         (LLM, PAGED, 5792),
         (LAYERS, "ops.attend(*ones(*[(n, 4)] * 3))", 5792),
         (LAYERS, GRADIENT, 5792),
+        (LAYERS, BUILT_IN, 5792),
     ],
-    ids=["scan", "paged attention", "attention", "attention's gradient"],
+    ids=["scan", "paged attention", "attention", "attention's gradient", "the built-in one's"],
 )
 def test_no_tensor_of_all_states_or_scores_is_stored(catalogue, call, n, root, python):
     """It would take 128 MiB."""

@@ -84,7 +84,7 @@ def test_a_question_gets_its_answer(tmp_path, monkeypatch, capsys):
 
 def save_resnet(folder, block):
     torch.manual_seed(0)
-    model = timm.models.ResNet(block, (2, 1), channels=(4, 8), num_classes=7)
+    model = timm.models.ResNet(block, (2, 1, 1, 1), channels=(4, 4, 6, 8), num_classes=7)
     model(torch.randn(4, 3, 16, 16) + 1)  # It moves the running statistics.
     for name, parameter in model.named_parameters():
         parameter.data += 0.5 * torch.randn_like(parameter) * ("bn" in name)

@@ -172,6 +172,23 @@ TEST(SortingOrder, ThreadsShareOneLongRow) {
   }
 }
 
+TEST(SortingOrder, NetworksOfEveryDepthAreStableOnEveryInstructionSet) {
+  for (const int64_t length : {6, 8, 9, 17, 31, 33, 100, 129, 257, 700, 1025, 2049, 4100, 8192}) {
+    for (const DType dtype : {float32, bfloat16, int8, int32}) {
+      const Tensor x = numbers({11, length}, dtype, 100);
+      // 64-bit keys take the radix sort.
+      const Values expected = values_of(argsort(astype(x, float64), 1, length % 2 == 0, true));
+      for (int isa = 0; isa <= static_cast<int>(best_isa()); ++isa) {
+        set_isa(static_cast<Isa>(isa));
+        for (const Layout layout : {Layout::kDense, Layout::kTransposed}) {
+          ASSERT_TRUE(values_of(argsort(laid_out(x, layout), 1, length % 2 == 0, true)) == expected)
+              << text(x, " on ", isa);
+        }
+      }
+    }
+  }
+}
+
 #if OPFORGE_WITH_CUDA
 using CudaNative = OnGpu;
 

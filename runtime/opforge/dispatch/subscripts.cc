@@ -1,5 +1,7 @@
 #include "opforge/dispatch/subscripts.h"
 
+#include <bit>
+
 #include "opforge/core/overlap.h"
 #include "opforge/core/views.h"
 #include "opforge/dispatch/bodies.h"
@@ -8,6 +10,10 @@
 
 namespace opforge::subscripts {
 namespace {
+
+// Elements of scratch whose room is rounded up to a power of two.
+constexpr int64_t kFewestRounded = 1 << 13;
+constexpr int64_t kMostRounded = 1 << 22;
 
 Shape leading(const Shape& shape, int named) { return {shape.begin(), shape.end() - named}; }
 
@@ -64,7 +70,16 @@ Tensor input(const Call& call, int index, DType dtype) {
 
 Tensor scratch(Shape sizes, const Ints& order, Repr type, Device device) {
   for (int64_t& size : sizes) size = std::max<int64_t>(size, 0);
-  return allocate(sizes, machine_dtype(type), device, order);
+  const DType dtype = machine_dtype(type);
+  const int64_t count = element_count(sizes);
+  if (device.is_cuda() || count < kFewestRounded || count > kMostRounded)
+    return allocate(sizes, dtype, device, order);
+  // Under a causal mask each tile has another size, and the cache would keep a block of each.
+  Strides strides(sizes.size(), 0);
+  int64_t step = 1;
+  for (size_t k = order.size(); k-- > 0; step *= sizes[order[k]]) strides[order[k]] = step;
+  const auto room = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+  return allocate({room}, dtype).as_strided(std::move(sizes), std::move(strides));
 }
 
 Tensor working(const Tensor& output, bool is_added_to, const Shape& batch, int named) {

@@ -9,7 +9,7 @@ namespace {
 constexpr double kWorkPerThread = 1 << 16;
 
 // A tile of the result and a panel of b take 32 KiB each.
-constexpr int64_t kTileRows = 64;
+constexpr int64_t kPlainRows = 64;
 constexpr int64_t kPanelRows = 64;
 template <class T>
 constexpr int64_t kTileColumns = 512 / sizeof(T);
@@ -67,7 +67,7 @@ void add_panel(Line<T>* sums, const Matrix a, const Matrix b) {
 template <class T>
 void multiply_by_panels(const Product& tile) {
   const Matrix y = tile.y;
-  Line<T> sums[kTileRows];
+  Line<T> sums[kPlainRows];
   for (int64_t i = 0; i < y.rows; ++i) std::fill_n(sums[i], y.columns, 0);
   for (int64_t p = 0; p < tile.k(); p += kPanelRows) {
     const Product terms = tile.term_range(p, std::min(p + kPanelRows, tile.k()));
@@ -93,10 +93,10 @@ void multiply_tile(const Product& tile) {
 
 template <class T>
 void multiply(const Products& products) {
-  static_assert(kTileRows <= kTileColumns<T> && kFewColumns <= kTileRows);
+  static_assert(kPlainRows <= kTileColumns<T> && kFewColumns <= kPlainRows);
   const int64_t m = products.first.m();
   const int64_t n = products.first.n();
-  const int64_t down = ceil_div(m, kTileRows);
+  const int64_t down = ceil_div(m, kPlainRows);
   const int64_t tiles = down * ceil_div(n, kTileColumns<T>);
   const double tile_work = products.first.work() / static_cast<double>(tiles);
   const auto grain = static_cast<int64_t>(kWorkPerThread / tile_work);
@@ -106,10 +106,10 @@ void multiply(const Products& products) {
         multiply_tile<T>(products[index]);
         continue;
       }
-      const int64_t i = index % tiles % down * kTileRows;
+      const int64_t i = index % tiles % down * kPlainRows;
       const int64_t j = index % tiles / down * kTileColumns<T>;
       multiply_tile<T>(products[index / tiles]
-                           .row_range(i, std::min(i + kTileRows, m))
+                           .row_range(i, std::min(i + kPlainRows, m))
                            .column_range(j, std::min(j + kTileColumns<T>, n)));
     }
   });

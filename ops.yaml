@@ -2452,7 +2452,7 @@ ops:
       scale: {type: "float?", default: null}
       enable_gqa: *off
     outputs: {y: T}
-    types: {T: floats, M: [T, bool, float32]}
+    types: {T: floats, M: [T, bool, float32], U: "result_type(T, M)"}
     require:
       - dropout_p == 0
       - min(query.ndim, key.ndim, value.ndim) >= (3 if enable_gqa else 2)
@@ -2460,13 +2460,13 @@ ops:
       - attn_mask is None or not is_causal
     compose: |
       heads = [key.shape[-3], query.shape[-3] // key.shape[-3]] if enable_gqa else []
-      grouped = unflatten(query, -3, heads) if enable_gqa else expand_dims(query, -3)
-      added = (cast(where(attn_mask, 0.0, -inf) if attn_mask.dtype == bool else attn_mask, T)
+      grouped = unflatten(cast(query, U), -3, heads) if enable_gqa else expand_dims(cast(query, U), -3)
+      added = (cast(where(attn_mask, 0.0, -inf) if attn_mask.dtype == bool else attn_mask, U)
         if attn_mask is not None else None)
       whole = (broadcast_to(added, broadcast(added, query.shape[-3 if enable_gqa else -2:-1] + key.shape[-2:-1]))
         if added is not None else None)
       mask = (unflatten(whole, -3, heads) if enable_gqa else expand_dims(whole, -3)) if whole is not None else None
-      result = attention(grouped, key, value, mask, scale, is_causal)
+      result = attention(grouped, cast(key, U), cast(value, U), mask, scale, is_causal)
       y = flatten(result, -4, -3) if enable_gqa else squeeze(result, -3)
     grad: auto
     samples:

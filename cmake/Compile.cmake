@@ -110,7 +110,7 @@ endfunction()
 function(opforge_add_generated target directory)
   include("${directory}/sources.cmake")
   add_library(${target} SHARED ${host_sources} ${cold_sources})
-  if(cold_sources)  # Second derivatives of kernels with subscripts: large, and seldom called.
+  if(cold_sources AND NOT OPFORGE_SANITIZE)  # Second derivatives of kernels with subscripts: large, and seldom called.
     set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
   endif()
   if(SKBUILD OR OPFORGE_SANITIZE)

@@ -45,6 +45,6 @@ def _project(checked: Checked) -> Iterator[tuple[str, str]]:
 
 def _library(checked: Checked) -> Iterator[tuple[str, str]]:
     yield from _project(checked)
-    modules = [ROOT / f"cmake/{name}.cmake" for name in ("Compile", "Cuda", "Native")]
+    modules = [ROOT / f"cmake/{name}.cmake" for name in ("Compile", "Cuda")]
     for path in [*modules, *sorted((ROOT / "runtime").rglob("*.*"))]:
         yield str(path.relative_to(ROOT)), path.read_text("utf-8")

@@ -98,8 +98,9 @@ endif()
 get_target_property(is_partial opforge OPFORGE_IS_PARTIAL)
 if(OPFORGE_SMALL OR (is_partial AND NOT DEFINED OPFORGE_SMALL))
   # The code around the loops is most of a small library. The loops themselves stay fast.
+  set(for_size "$<IF:$<VERSION_LESS:$<CXX_COMPILER_VERSION>,12>,-Os,-Oz>")
   target_compile_options(opforge PRIVATE
-    "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:-Os;-ffunction-sections;-fdata-sections>")
+    "$<$<AND:$<CONFIG:Release>,$<COMPILE_LANGUAGE:CXX>>:${for_size};-ffunction-sections;-fdata-sections>")
   file(GLOB drivers opforge/kernels/cpu/*.cc)
   list(FILTER drivers EXCLUDE REGEX "(chain|rows|row_operands|scan|search|strips).cc$")
   set_property(SOURCE ${drivers} TARGET_DIRECTORY opforge APPEND PROPERTY COMPILE_OPTIONS

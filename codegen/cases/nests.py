@@ -180,12 +180,16 @@ class NestOracle(Oracle):
         if fold.how.kind != "sum" or not dtype.is_float:
             return Estimate(found.value, found.error + doubt)
         if fold.term.op == "multiply":
-            # A library may take a term that is left out as 0 * inf, and may add a product before
-            # it has overflowed.
-            a, b = (np.isfinite(self._of(factor, dtype).value) for factor in fold.term.args)
-            is_open = ~np.isfinite(terms.value) & (~mask.value | (a & b))
+            # The runtime's products may take a term that is left out as 0 * inf.
+            is_open = ~mask.value | self._has_finite_factors(fold.term, dtype)
+            is_open = is_open & ~np.isfinite(terms.value)
             doubt = doubt + np.where(is_open.any(axes, keepdims=True), np.inf, 0)
         return Estimate(found.value + 0.0, found.error + doubt)
+
+    def _has_finite_factors(self, product: Node, dtype: DType) -> Array:
+        """A fused multiply-add may then add the product before it has overflowed."""
+        a, b = (np.isfinite(self._of(factor, dtype).value) for factor in product.args)
+        return np.asarray(a & b)
 
     def _search(
         self, fold: Fold, key: Node, mask: Array, terms: Estimate, axes: tuple[int, ...]
@@ -225,6 +229,9 @@ class NestOracle(Oracle):
         array, dtype = statement.target, self._stored_type(statement)
         old, mask = self._array(array), self._where(statement.loops, statement.guard)
         places, found = self._places(array, statement.subscripts), self._of(statement.value, dtype)
+        if statement.adds and statement.value.op == "multiply" and dtype.is_float:
+            overflows = ~np.isfinite(found.value) & self._has_finite_factors(statement.value, dtype)
+            found = Estimate(found.value, found.error + np.where(overflows, np.inf, 0))
         order = [self.variables.index(variable) for variable in statement.loops]
         order += [axis for axis in range(len(self.variables)) if axis not in order]
         flat, values, errors = (

@@ -242,7 +242,7 @@ class ForwardSuite:
             sample = call.samples.get(arg.name, SampleInput((), None))
             limits = sample.range or (domain if dtype.is_float else None)
             own = shape
-            if style == "repeated" and shape:
+            if style == "repeated" and shape and arg not in self.op.silent_updates.values():
                 own = [1, *shape[1:]] if arg is self.op.inputs[0] else [*shape[:-1], 1]
             values = draw(style, own, dtype, limits, f"{arg.name} {item}")
             values = np.sort(values) if sample.is_sorted else values

@@ -1,8 +1,11 @@
 #include "opforge/dispatch/product_terms.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "opforge/core/views.h"
+#include "opforge/device/memory.h"
+#include "opforge/kernels/families.h"
 #include "opforge/kernels/walk.h"
 
 namespace opforge::subscripts {
@@ -69,6 +72,16 @@ std::optional<Window> window_at(const Terms& terms, size_t subscript) {
                          : std::nullopt;
 }
 
+// A phase also multiplies the filter by the zeros around x, which must give zeros.
+bool is_finite(const Tensor& filter) {
+  if (!filter.dtype().is_float()) return true;
+  const Tensor total =
+      allocate(Shape(filter.ndim(), 1), kernels::accumulator_type(Combiner::kSum, filter.dtype()));
+  kernels::reduce(Combiner::kSum, source(filter), filter.shape(), total);
+  return std::isfinite(total.dtype().bytes() == 4 ? *static_cast<float*>(total.data())
+                                                  : *static_cast<double*>(total.data()));
+}
+
 // In it, i counts the phase's elements, and p those values of p that reach them.
 void visit_phase(Terms terms, const Window& window, int64_t phase,
                  FunctionRef<void(const Terms&)> visit) {
@@ -114,7 +127,8 @@ bool has_short_sums(const Terms& terms) {
 
 bool each_phase(const Terms& terms, FunctionRef<void(const Terms&)> visit) {
   for (size_t subscript = 0; subscript < terms.result.subscripts.size(); ++subscript) {
-    if (const std::optional<Window> window = window_at(terms, subscript)) {
+    const std::optional<Window> window = window_at(terms, subscript);
+    if (window && is_finite(*(terms.*window->filter).tensor)) {
       for (int64_t phase = 0; phase < window->moving.second; ++phase)
         visit_phase(terms, *window, phase, visit);
       return true;

@@ -48,6 +48,8 @@ def test_an_ill_conditioned_op_and_a_stated_exception_pass(audited):
 
 def test_the_built_in_ops_pass_and_need_each_of_their_exceptions(capsys):
     checked = check(None)
-    assert run_audit(checked, _core.built_in_catalogue, is_strict=True), capsys.readouterr().out
+    # Within the assertion, a failure would print the whole catalogue's graphs.
+    passes = run_audit(checked, _core.built_in_catalogue, is_strict=True)
+    assert passes, capsys.readouterr().out
     stated = {(op.name, kind) for op in checked.catalogue.own_ops for kind in op.unstable}
     assert set(re.findall(r"(?m)^excused: (\w+), (\w+)", capsys.readouterr().out)) == stated

@@ -1878,9 +1878,6 @@ ops:
       outputs: {y: T}
       types: {T: floats}
       grad: auto
-      unstable: &sums_of_products
-        overflow: Terms of both signs overflow, although their sum would fit.
-        infinity: Infinite terms of opposite signs, or an infinity times 0, give NaN.
     dims: {input: [..., K], weight: [N, K], bias: [N]}
     shape: replaced(input, -1, N)
     kernel: y[..., n] = sum(input[..., k] * weight[n, k] for k in range(K)) + (0 if bias is None else bias[n])
@@ -1890,6 +1887,8 @@ ops:
   conv1d:
     <<: &convolution
       <<: *weighted
+      unstable: &infinite_padding
+        infinity: An infinity that meets the zeros of the padding gives NaN.
       require:
         - groups > 0 and O % groups == 0 and C == I * groups
         - min(stride) > 0 and min(dilation) > 0 and min(padding) >= 0 and min(weight.shape[2:]) > 0
@@ -1996,6 +1995,7 @@ ops:
       - {input: [2, 4, n], weight: [4, 1, 3], bias: [2], groups: 2, stride: 2, padding: 1, output_padding: 1}
     examples:
       - {input: [[1, 2]], weight: [[[1, 2, 3]]], stride: 2, y: [[1, 2, 5, 4, 6]]}
+    unstable: *infinite_padding
 
   conv_transpose2d:
     <<: *transposed_convolution
@@ -2127,8 +2127,6 @@ ops:
       shape: >
         input.shape[:-len(stride)] + [min(n + 2 * p + (s - 1 if ceil_mode else 0) - k, n + p - 1) // s + 1
         for n, k, s, p in zip(input.shape[-len(stride):], kernel_size, stride, padding)]
-      unstable: &overflowing_mean
-        overflow: The sum of the terms overflows, although their mean would fit.
     doc: >
       The mean of each window along input, which is (..., channels, length). With count_include_pad,
       the padding counts as zeros. With ceil_mode, a last window may reach past the padding.
@@ -2214,7 +2212,6 @@ ops:
       - {input: [2, 5, n], size: [3, 2]}
     examples:
       - {input: [[[1, 3, 7]]], size: [1, 2], y: [[[2, 5]]]}
-    unstable: *overflowing_mean
 
   adaptive_avg_pool2d:
     <<: *pooling
@@ -2227,7 +2224,6 @@ ops:
     samples: [{input: [2, 3, n], output_size: 1}, {input: [2, n, 3], output_size: 2}]
     examples:
       - {input: [[[1, 3, 7]]], output_size: [1, 2], y: [[[2, 5]]]}
-    unstable: *overflowing_mean
 
   resize_nearest:
     <<: *pooling
@@ -2283,8 +2279,6 @@ ops:
       - {input: [2, n, 2, 3], size: [3, 6]}
     examples:
       - {input: [[[[0, 4]]]], size: [1, 3], align_corners: true, y: [[[[0, 2, 4]]]]}
-    unstable: &weighted_infinity
-      infinity: An infinite neighbour with the weight 0 gives NaN.
 
   interpolate:
     <<: *pooling
@@ -2323,7 +2317,6 @@ ops:
     examples:
       - {input: [[[1, 2]]], scale_factor: 2, y: [[[1, 1, 2, 2]]]}
       - {input: [[[0, 4]]], size: 4, mode: linear, y: [[[0, 1, 3, 4]]]}
-    unstable: *weighted_infinity
 
   standardize:
     doc: >
@@ -2353,7 +2346,9 @@ ops:
       - {x: [3, 2, n], weight: [2, 1], bias: [2, 1], axis: [0, 2]}
     examples:
       - {x: [1, 7], axis: 0, eps: 0, y: [-1, 1], centre: 4, variance: 9}
-    unstable: *infinite_row
+    unstable:
+      <<: *infinite_row
+      overflow: A gradient cannot arrive through a variance that overflows.
 
   shift_and_scale:
     doc: (x - centre) * scale + shift, rounded once. The others are broadcast to x.
@@ -2404,7 +2399,6 @@ ops:
     examples:
       - {input: [[1], [7]], training: true, eps: 0, y: [[-1], [1]]}
       - {input: [[1], [7]], running_mean: [3], running_var: [4], eps: 0, y: [[-1], [2]]}
-    unstable: *infinite_row
 
   attention:
     doc: >
@@ -2432,8 +2426,9 @@ ops:
       - {query: [2, 1, n, 2], key: [2, 3, 2], value: [3, 3], mask: [1, n, 3], scale: 0.5}
     examples:
       - {query: [[[1]]], key: [[0], [0], [1]], value: [[2], [4], [8]], mask: [[[0, 0, -.inf]]], y: [[[3]]]}
-    unstable: &attending
-      <<: *sums_of_products
+    unstable:
+      overflow: Terms of both signs overflow, although their sum would fit.
+      infinity: Infinite terms of opposite signs, or an infinity times 0, give NaN.
       constant: &saturated >
         Where one weight is nearly 1, the scores' gradient is the small difference of two equal sums,
         as in any softmax. Its error is that of the arriving gradient, not of the result.
@@ -2473,7 +2468,6 @@ ops:
       - {query: [4, 2, 3], key: [2, n, 3], value: [2, n, 2], attn_mask: [n], enable_gqa: true, is_causal: false}
     examples:
       - {query: [[0], [0]], key: [[1], [2]], value: [[2], [4]], is_causal: true, y: [[2], [3]]}
-    unstable: *attending
 
   # --- Views ---
 

@@ -1939,6 +1939,7 @@ ops:
         for c in range(I) for p in range(P) for q in range(Q)) + (0 if bias is None else bias[o])
     samples:
       - {input: [2, 3, n], weight: [3, 2, 2, 3], bias: [3], stride: [1, 2], padding: 1}
+      - {input: [1, n, 3], weight: [2, 1, 2, 2], bias: [2], padding: same}
     examples:
       - {input: [[[1, 2], [3, 4]]], weight: [[[[1, 2]]]], bias: [1], padding: [0, 1], y: [[[3, 6, 3], [7, 12, 5]]]}
 
@@ -2321,7 +2322,7 @@ ops:
   standardize:
     doc: >
       Gives x the mean 0 and the variance 1 along the given axes, then applies weight and bias, which
-      are broadcast to it. It also gives the mean and the variance that x had.
+      are broadcast to it. It also gives the mean that x had, and its unbiased variance.
     inputs: {x: T, weight: "W?", bias: "W?"}
     attrs: {axis: {type: axes}, eps: {type: float, default: 1e-5}}
     outputs: {y: T, centre: C, variance: C}
@@ -2340,12 +2341,12 @@ ops:
       scaled = unit if weight is None else unit * weight
       y = scaled if bias is None else scaled + bias
       centre = (first + mean(rough)) / scale
-      variance = mean(centred * centred) / scale / scale
+      variance = mean(centred * centred) * (count() / (count() - 1)) / scale / scale
     grad: auto
     samples:
       - {x: [3, 2, n], weight: [2, 1], bias: [2, 1], axis: [0, 2]}
     examples:
-      - {x: [1, 7], axis: 0, eps: 0, y: [-1, 1], centre: 4, variance: 9}
+      - {x: [1, 7], axis: 0, eps: 0, y: [-1, 1], centre: 4, variance: 18}
     unstable:
       <<: *infinite_row
       overflow: A gradient cannot arrive through a variance that overflows.
@@ -2354,7 +2355,7 @@ ops:
     doc: (x - centre) * scale + shift, rounded once. The others are broadcast to x.
     inputs: {x: T, centre: W, scale: W, shift: "W?"}
     outputs: {y: T}
-    types: {T: floats, W: [T, float32]}
+    types: {T: floats, W: [float32, float64]}
     require: ["broadcast(x, centre, scale, shift) == x.shape"]
     shape: x.shape
     kernel: |
@@ -2382,17 +2383,16 @@ ops:
       - not training or prod(removed(input, 1)) > 1
     channel_axis: 1
     compose: |
-      by_channel = input.shape[1:2] + [1] * (input.ndim - 2)
-      gain = reshape(cast(weight, C), by_channel) if weight is not None else None
-      shift = reshape(cast(bias, C), by_channel) if bias is not None else None
+      by_channel = [-1] + [1] * (input.ndim - 2)
+      gain = reshape(weight, by_channel) if weight is not None else None
+      shift = reshape(bias, by_channel) if bias is not None else None
       unit = reshape(rsqrt(cast(running_var, C) + eps), by_channel) if not training else None
       results = standardize(input, gain, shift, [0, *range(2, input.ndim)], eps) if training else [
         shift_and_scale(input, reshape(cast(running_mean, C), by_channel), unit if gain is None else unit * gain, shift)]
       y = results[0]
       moves = training and running_mean is not None
-      count = prod(removed(input, 1))
       new_mean = cast(running_mean, C) * (1 - momentum) + results[1] * momentum if moves else None
-      new_var = cast(running_var, C) * (1 - momentum) + results[2] * (momentum * count / (count - 1)) if moves else None
+      new_var = cast(running_var, C) * (1 - momentum) + results[2] * momentum if moves else None
     grad: auto
     samples:
       - {input: [2, 3, n], running_mean: [3], running_var: {shape: [3], range: [0.5, 2]}, weight: [3], bias: [3]}
@@ -2454,13 +2454,11 @@ ops:
       - not enable_gqa or (key.shape[-3] == value.shape[-3] > 0 and query.shape[-3] % key.shape[-3] == 0)
       - attn_mask is None or not is_causal
     compose: |
-      heads = [key.shape[-3], query.shape[-3] // key.shape[-3]] if enable_gqa else []
-      grouped = unflatten(cast(query, U), -3, heads) if enable_gqa else expand_dims(cast(query, U), -3)
+      grouped = group_heads(cast(query, U), key) if enable_gqa else expand_dims(cast(query, U), -3)
       added = (cast(where(attn_mask, 0.0, -inf) if attn_mask.dtype == bool else attn_mask, U)
         if attn_mask is not None else None)
-      whole = (broadcast_to(added, broadcast(added, query.shape[-3 if enable_gqa else -2:-1] + key.shape[-2:-1]))
-        if added is not None else None)
-      mask = (unflatten(whole, -3, heads) if enable_gqa else expand_dims(whole, -3)) if whole is not None else None
+      whole = broadcast_to_scores(added, query, key) if added is not None else None
+      mask = (group_heads(whole, key) if enable_gqa else expand_dims(whole, -3)) if whole is not None else None
       result = attention(grouped, cast(key, U), cast(value, U), mask, scale, is_causal)
       y = flatten(result, -4, -3) if enable_gqa else squeeze(result, -3)
     grad: auto
@@ -2666,6 +2664,32 @@ ops:
     reference: np.broadcast_arrays(x, like)[0]
     samples:
       - {x: [n, 1], like: [2, 1, 3]}
+
+  group_heads:
+    <<: *view
+    doc: x, which is (..., heads, rows, columns), with a group of heads for each head of like.
+    inputs: {x: T, like: L}
+    types: {T: any, L: any}
+    require: ["min(x.ndim, like.ndim) >= 3 and like.shape[-3] > 0"]
+    move: y = reshape(x, x.shape[:-3] + [like.shape[-3], x.shape[-3] // like.shape[-3]] + x.shape[-2:])
+    grad: {x: auto}
+    samples:
+      - {x: [4, n, 2], like: [2, 1, 1]}
+    examples:
+      - {x: [[[1]], [[2]]], like: [[[0]]], y: [[[[1]], [[2]]]]}
+
+  broadcast_to_scores:
+    <<: *view
+    doc: x broadcast to a value for each head and row of query, and each row of key.
+    inputs: {x: T, query: L, key: L}
+    types: {T: any, L: any}
+    require: ["min(query.ndim, key.ndim) >= 2"]
+    move: y = broadcast_to(x, broadcast(x, query.shape[-3:-1] + key.shape[-2:-1]))
+    grad: {x: auto}
+    samples:
+      - {x: [n], query: [2, 3, 1], key: [n, 1]}
+    examples:
+      - {x: [1, 2], query: [[0], [0]], key: [[0], [0]], y: [[1, 2], [1, 2]]}
 
   stop_gradient:
     <<: *view

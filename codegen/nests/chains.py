@@ -13,6 +13,7 @@ from .algebra import Algebra
 from .inlining import inlined, without_dead
 from .model import Array, Fold, Statement, Step, is_box, reads_in
 from .products import Products
+from .storing import read_as
 from .sums import is_plain_sum, unmasked
 
 
@@ -48,7 +49,7 @@ class _Arrays:
     def __init__(self, algebra: Algebra) -> None:
         self.algebra = algebra
         self.steps: list[Step] = []
-        self._arrays: dict[Node, Array] = {}
+        self._definitions: dict[Node, Statement] = {}
 
     def _variables(self, value: Node) -> list[Node]:
         """In the order of the subscripts of its reads, those with the most variables first."""
@@ -69,13 +70,14 @@ class _Arrays:
         algebra, own = self.algebra, self._variables(value)
         loops = tuple(algebra.box_variables(variable.args[1] for variable in own))
         renamed = algebra.substituted(value, dict(zip(own, loops, strict=True)))
-        if renamed not in self._arrays:
+        if renamed not in self._definitions:
             name = algebra.graph.names.get(
                 value, value.value.kind if value.op == "fold" else "factor"
             )
-            array = self._arrays[renamed] = Array(name, tuple(v.args[1] for v in loops), renamed)
-            self.steps.append(Statement(array, loops, renamed, loops, algebra.true))
-        return algebra.read(self._arrays[renamed], own)
+            array = Array(name, tuple(v.args[1] for v in loops), renamed)
+            self._definitions[renamed] = Statement(array, loops, renamed, loops, algebra.true)
+            self.steps.append(self._definitions[renamed])
+        return read_as(algebra, self._definitions[renamed], dict(zip(loops, own, strict=True)))
 
     def add(self, statement: Statement) -> None:
         """With its reductions as arrays, but for one that is an output's whole value."""

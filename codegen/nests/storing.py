@@ -1,6 +1,6 @@
 """Gives a reduction an array of its own where a statement would compute it again and again."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 
 from ..kernel.graph import Node
@@ -21,13 +21,18 @@ def lane_variable(statement: Statement) -> Node | None:
     return next((v for v in reversed(variables) if not is_short(v)), next(iter(variables), None))
 
 
+def read_as(algebra: Algebra, definition: Statement, places: Mapping[Node, Node]) -> Node:
+    """By variable, since an array that is shared has its axes in its first reader's order."""
+    return algebra.read(definition.target, (places[variable] for variable in definition.loops))
+
+
 class Store:
     """`statements` grows by the definitions of the arrays that it makes."""
 
     def __init__(self, algebra: Algebra) -> None:
         self.algebra = algebra
         self.statements: list[Statement] = []
-        self._arrays: dict[Node, Array] = {}
+        self._definitions: dict[Node, Statement] = {}
 
     def can_take(self, fold: Node, user: Statement) -> bool:
         free = self.algebra.free(fold)
@@ -40,11 +45,12 @@ class Store:
         own = [variable for variable in dict.fromkeys(context) if variable in algebra.free(fold)]
         loops = tuple(algebra.box_variables(variable.args[1] for variable in own))
         value = algebra.substituted(fold, dict(zip(own, loops, strict=True)))
-        if value not in self._arrays:
+        if value not in self._definitions:
             name = algebra.graph.names.get(fold, fold.value.kind)
-            array = self._arrays[value] = Array(name, tuple(v.args[1] for v in loops), value)
-            self.add(Statement(array, loops, value, loops, algebra.true))
-        return algebra.read(self._arrays[value], own)
+            array = Array(name, tuple(v.args[1] for v in loops), value)
+            self._definitions[value] = Statement(array, loops, value, loops, algebra.true)
+            self.add(self._definitions[value])
+        return read_as(algebra, self._definitions[value], dict(zip(loops, own, strict=True)))
 
     def add(self, statement: Statement) -> None:
         self.statements.append(statement)

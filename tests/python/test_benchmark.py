@@ -30,6 +30,8 @@ WITHOUT_A_PEER = {
     "read_at",
     "add_at",
     "assign_along_axis",
+    "broadcast_to_scores",
+    "group_heads",
 }
 # `./dev bench layers` times these, at the sizes of real models.
 LAYERS = {

@@ -212,8 +212,8 @@ CUBLAS_IN_USE = """
 import ctypes, sys, opforge as of
 for library in sys.argv[1:]:
     ctypes.CDLL(library)
-x = of.ones((2, 2), device="cuda")
-assert (x @ x).tolist() == [[2, 2], [2, 2]]
+x = of.ones((32, 32), device="cuda")
+assert (x @ x).tolist() == [[32] * 32] * 32
 print(*{line.split()[-1] for line in open("/proc/self/maps") if "libcublas" in line})
 """
 

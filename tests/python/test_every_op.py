@@ -17,6 +17,7 @@ from trials import (
     make_trial,
     spread,
     trials,
+    vjp_of,
     widest_float,
 )
 
@@ -30,9 +31,9 @@ def specs_of(inputs, *, hidden):
     return [[spec(x) for x in listed] for listed in inputs]
 
 
-def with_gradients(function):
+def with_gradients(op, function):
     def both(*inputs):
-        outputs, pull = of.vjp(function, *inputs)
+        outputs, pull = vjp_of(op, function, inputs)
         return outputs, pull([of.sin(y) if y.dtype.kind == "float" else None for y in outputs])
 
     return both
@@ -50,7 +51,7 @@ def fits_or_says_so(action):
 @each(OPS)
 def test_a_graph_has_the_bits_of_eager_calls(op, library, device):
     for turn, trial in enumerate(trials(op, library, device)):
-        function = with_gradients(trial.function) if op.gradients else trial.function
+        function = with_gradients(op, trial.function) if op.gradients else trial.function
 
         def fresh(trial=trial, turn=turn):
             return column_major(trial.inputs(device)) if turn % 2 else trial.inputs(device)

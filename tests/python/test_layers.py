@@ -140,3 +140,25 @@ def test_running_statistics_move_once_for_each_call():
         torch.testing.assert_close(
             list(map(torch.from_dlpack, running)), [peer.running_mean, peer.running_var]
         )
+
+
+@pytest.mark.parametrize("length", [3, 40])
+def test_attention_has_second_derivatives(length):
+    """They read the stored scores by rows and by columns. At 40, those come from products."""
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, n, 8, dtype=torch.float64) for n in (length, length + 1, length + 1)]
+
+    def curvature(library, attend, *xs):
+        def first(*ys):
+            return library.sum(library.sin(attend(*ys)))
+
+        grad = of.grad if library is of else torch.func.grad
+
+        def second(*ys):
+            return sum(library.sum(library.sin(g)) for g in grad(first, (0, 1, 2))(*ys))
+
+        return grad(second, (0, 1, 2))(*xs)
+
+    wanted = curvature(torch, lambda q, k, v: (q @ k.mT / 8**0.5).softmax(-1) @ v, *inputs)
+    got = curvature(of, of.scaled_dot_product_attention, *map(of.from_dlpack, inputs))
+    torch.testing.assert_close(tuple(map(torch.from_dlpack, got)), wanted)

@@ -20,6 +20,7 @@ from trials import (
     make_trial,
     spread,
     trials,
+    vjp_of,
 )
 
 from codegen.cases.calls import primary_type
@@ -76,7 +77,9 @@ def test_values_and_gradients_have_the_bits_of_opforges(op, library, registered,
             continue
         sources = differentiated(op, keywords)
         outputs = leaves(registered[op.name](**keywords))
-        expected, pull = of.vjp(trial.function, *own) if sources else (trial.function(*own), None)
+        expected, pull = (
+            vjp_of(op, trial.function, own) if sources else (trial.function(*own), None)
+        )
         kept = (
             [y for arg, y in zip(op.outputs, expected, strict=True) if arg not in op.updates]
             if op.updates

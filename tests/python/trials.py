@@ -90,6 +90,16 @@ def trials(op, library, device="cpu"):
         )
 
 
+def vjp_of(op, function, inputs):
+    """A gradient cannot follow an input that the op overwrites, so those are constants."""
+    is_state = [arg in op.silent_updates.values() for arg in op.inputs]
+
+    def with_state(*given):
+        return function(*(x[k] for k, *x in zip(is_state, given, inputs, strict=True)))
+
+    return of.vjp(with_state, *([] if k else x for k, x in zip(is_state, inputs, strict=True)))
+
+
 def leaves(tree):
     if isinstance(tree, tuple | list):
         return [leaf for item in tree for leaf in leaves(item)]

@@ -96,11 +96,18 @@ def new_with_channels(
 ) -> torch.Tensor:
     """That axis lies last in its memory if it does in the leader's."""
     rank = len(shape)
-    if leader.ndim == rank and -rank <= axis < rank and not leader.is_contiguous():
+    if leader.ndim == rank and -rank <= axis < rank and _lies_last(leader, axis % rank):
         order = (*(k for k in range(rank) if k != axis % rank), axis % rank)
-        if leader.permute(order).is_contiguous():
-            return torch.empty_permuted(shape, order, dtype=dtype, device=device)
+        return torch.empty_permuted(shape, order, dtype=dtype, device=device)
     return new_output(shape, dtype, device, ())
+
+
+def _lies_last(x: torch.Tensor, axis: int) -> bool:
+    """As the runtime's `lies_last`, so that both choose the same loops."""
+    if x.is_contiguous() or x.shape[axis] == 1 or x.stride(axis) == 0:
+        return False
+    later = [x.stride(k) for k in range(axis + 1, x.ndim) if x.shape[k] != 1]
+    return bool(later) and all(stride > x.stride(axis) for stride in later)
 
 
 def _has_shape(x: torch.Tensor, shape: Sequence[Any]) -> bool:

@@ -31,13 +31,13 @@ std::optional<Ints> shared_order(const Call& call, const Shape& shape) {
   return order;
 }
 
-// A gradient follows its own input, unless only the shape of that is known.
+// A gradient follows its own input, unless it reads only the shape of that.
 std::optional<Ints> channel_order(const Call& call, const TensorSpec& spec, const Shape& shape) {
   if (call.op.channel_axis == 0) return std::nullopt;
   const auto is_empty = [](Input list) { return list.empty(); };
   if (std::any_of(call.inputs.begin(), call.inputs.end(), is_empty)) return std::nullopt;
   const bool follows_own =
-      spec.gradient_of >= 0 && !spec.list && call.input(spec.gradient_of).has_data();
+      spec.gradient_of >= 0 && !spec.list && !call.op.inputs[spec.gradient_of].shape_only;
   const Tensor& leader = follows_own ? call.input(spec.gradient_of) : layout_leader(call);
   if (leader.ndim() != shape.size() || !lies_last(leader, call.op.channel_axis))
     return std::nullopt;
@@ -228,7 +228,7 @@ __attribute__((noinline)) void run_inlined(const Op& op, std::span<const Input> 
 }  // namespace
 
 const Tensor& layout_leader(const Call& call) {
-  return call.input(0).has_data() ? call.input(0) : call.inputs.back()[0];
+  return call.op.inputs[0].shape_only ? call.inputs.back()[0] : call.input(0);
 }
 
 int64_t elements_touched(const Call& call) {

@@ -2447,7 +2447,7 @@ ops:
       scale: {type: "float?", default: null}
       enable_gqa: *off
     outputs: {y: T}
-    types: {T: floats, M: [T, bool, float32], U: "result_type(T, M)"}
+    types: {T: [float16, bfloat16, float32, float64], M: [T, bool, float32], U: "result_type(T, M)"}
     require:
       - dropout_p == 0
       - min(query.ndim, key.ndim, value.ndim) >= (3 if enable_gqa else 2)
@@ -2455,7 +2455,7 @@ ops:
       - attn_mask is None or not is_causal
     compose: |
       grouped = group_heads(cast(query, U), key) if enable_gqa else expand_dims(cast(query, U), -3)
-      added = (cast(where(attn_mask, 0.0, -inf) if attn_mask.dtype == bool else attn_mask, U)
+      added = ((log(cast(attn_mask, U)) if attn_mask.dtype == bool else cast(attn_mask, U))
         if attn_mask is not None else None)
       whole = broadcast_to_scores(added, query, key) if added is not None else None
       mask = (group_heads(whole, key) if enable_gqa else expand_dims(whole, -3)) if whole is not None else None

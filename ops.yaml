@@ -25,6 +25,23 @@ groups:
   numbers: {kinds: [int, uint, float]}
   any:     {kinds: [bool, int, uint, float]}
 
+# The ops that opforge itself calls. Its own code names them only through this table.
+roles:
+  # What an operator on tensors stands for, in Python and in a composition.
+  operators:
+    {a + b: add, a - b: subtract, a * b: multiply, a / b: divide, a // b: floor_divide,
+     a % b: remainder, a ** b: pow, a @ b: matmul, -a: negative, +a: positive, abs(a): abs,
+     a & b: bitwise_and, a | b: bitwise_or, a ^ b: bitwise_xor, ~a: bitwise_invert,
+     a << b: bitwise_left_shift, a >> b: bitwise_right_shift, a == b: equal, a != b: not_equal,
+     a < b: less, a <= b: less_equal, a > b: greater, a >= b: greater_equal}
+  # Gradients are put together with these, so every build has them.
+  gradients:
+    {add: add, cast: astype, zeros: zeros_like, ones: ones_like, sum: sum, expand_dims: expand_dims,
+     reshape_like: reshape_like, broadcast_like: broadcast_like}
+  # Higher derivatives call an op for each function of a kernel: one of these, or else the op of
+  # the function's own name. A composition's `updates` are made with `overwrite`.
+  functions: {at: read_at, coord: coordinates, position: coordinates, overwrite: assign}
+
 ops:
   # --- Element by element ---
 
@@ -139,6 +156,7 @@ ops:
     <<: *of_two_numbers
     doc: x1 to the power x2. For integers, a negative power is truncated.
     kernel: y = x1 ** x2
+    autocast: float32
     examples:
       - {x1: [2, 3, 0, 1], x2: [3, 2, 0, 7], y: [8, 9, 1, 1]}
       - {x1: [-2, -1], x2: [3, -3], y: [-8, -1]}
@@ -518,48 +536,56 @@ ops:
     <<: *real_function
     doc: One over the square root of x.
     kernel: y = rsqrt(cast(x, U))
+    autocast: float32
     reference: 1 / np.sqrt(x)
 
   reciprocal:
     <<: *real_function
     doc: One over x.
     kernel: y = reciprocal(cast(x, U))
+    autocast: float32
     reference: 1 / x
 
   exp:
     <<: *real_function
     doc: e to the power x.
     kernel: y = exp(cast(x, U))
+    autocast: float32
     reference: np.exp(x)
 
   expm1:
     <<: *real_function
     doc: exp(x) - 1, accurate near 0.
     kernel: y = expm1(cast(x, U))
+    autocast: float32
     reference: np.expm1(x)
 
   log:
     <<: *real_function
     doc: The natural logarithm of x.
     kernel: y = log(cast(x, U))
+    autocast: float32
     reference: np.log(x)
 
   log1p:
     <<: *real_function
     doc: log(1 + x), accurate near 0.
     kernel: y = log1p(cast(x, U))
+    autocast: float32
     reference: np.log1p(x)
 
   log2:
     <<: *real_function
     doc: The logarithm of x to base 2.
     kernel: y = log2(cast(x, U))
+    autocast: float32
     reference: np.log2(x)
 
   log10:
     <<: *real_function
     doc: The logarithm of x to base 10.
     kernel: y = log10(cast(x, U))
+    autocast: float32
     reference: np.log10(x)
 
   sin:
@@ -578,18 +604,21 @@ ops:
     <<: *real_function
     doc: The tangent of x, which is in radians.
     kernel: y = tan(cast(x, U))
+    autocast: float32
     reference: np.tan(x)
 
   asin:
     <<: *real_function
     doc: The inverse sine of x.
     kernel: y = asin(cast(x, U))
+    autocast: float32
     reference: np.asin(x)
 
   acos:
     <<: *real_function
     doc: The inverse cosine of x.
     kernel: y = acos(cast(x, U))
+    autocast: float32
     reference: np.acos(x)
 
   atan:
@@ -602,12 +631,14 @@ ops:
     <<: *real_function
     doc: The hyperbolic sine of x.
     kernel: y = sinh(cast(x, U))
+    autocast: float32
     reference: np.sinh(x)
 
   cosh:
     <<: *real_function
     doc: The hyperbolic cosine of x.
     kernel: y = cosh(cast(x, U))
+    autocast: float32
     reference: np.cosh(x)
 
   tanh:
@@ -660,6 +691,7 @@ ops:
     kernel: |
       real = cast(x, U)
       y = where(real * beta > threshold, real, softplus(real * beta) / beta)
+    autocast: float32
     reference: np.where(x * beta > threshold, x, np.logaddexp(x * beta, 0) / beta)
 
   divide:
@@ -992,6 +1024,7 @@ ops:
     over: axis
     kernel: y = sum(cast(x, U))
     grad: auto
+    autocast: float32
     reference: np.sum(x, axis=axis, dtype=dtype, keepdims=keepdims)
     examples:
       - {x: [[1, 2], [3, 4]], axis: 0, y: [4, 6]}
@@ -1014,6 +1047,7 @@ ops:
     over: axis
     kernel: y = prod(cast(x, U))
     grad: auto
+    autocast: float32
     examples:
       - {x: [[1, 2], [3, 4]], axis: 0, y: [3, 8]}
       - {x: [], y: 1}
@@ -1158,6 +1192,7 @@ ops:
       top = stop_gradient(max(x))
       y = where(top == -inf, -inf, log(sum(exp(gap_between(x, top)))) + top)
     grad: auto
+    autocast: float32
     examples:
       - {x: [[0, 0], [96, -96], [-.inf, -.inf]], axis: 1, y: [0.693147181, 96, -.inf]}
 
@@ -1177,6 +1212,7 @@ ops:
       top = stop_gradient(max(x))
       weight = exp(gap_between(x, top))
       y = where(top == -inf, nan, weight * (1 / sum(weight)))
+    autocast: float32
     examples:
       - {x: [[0, 1], [96, -.inf]], y: [[0.268941421, 0.731058579], [1, 0]]}
 
@@ -1187,6 +1223,7 @@ ops:
       top = stop_gradient(max(x))
       shifted = gap_between(x, top)
       y = where(top == -inf, nan, shifted - log(sum(exp(shifted))))
+    autocast: float32
     examples:
       - {x: [[0, 1], [96, -96]], y: [[-1.31326169, -0.313261688], [0, -192]]}
 
@@ -1223,6 +1260,7 @@ ops:
       unit = scaled * rsqrt(mean(scaled * scaled) + eps * scale * scale)
       y = unit if weight is None else unit * weight
     grad: auto
+    autocast: float32
     samples: [{x: [3, n], weight: [n]}, {x: [n, 8], weight: [8]}]
     examples:
       - {x: [[1, 7]], weight: [5, 10], eps: 0, y: [[1, 14]]}
@@ -1253,6 +1291,7 @@ ops:
       scaled = unit if weight is None else unit * weight
       y = scaled if bias is None else scaled + bias
     grad: auto
+    autocast: float32
     samples:
       - {x: [3, n], weight: [n], bias: [n], axis: -1}
       - {x: [n, 2, 4], weight: [2, 4], bias: [2, 4], axis: [1, 2]}
@@ -1281,6 +1320,7 @@ ops:
       shifted = scaled if bias is None else scaled + reshape(bias, by_channel)
       y = reshape_like(cast(shifted, T), x)
     grad: auto
+    autocast: float32
     samples:
       - {x: [2, 4, n], weight: [4], bias: [4], num_groups: 2}
     examples:
@@ -1302,6 +1342,7 @@ ops:
       The running sums along an axis. Bools and integers are summed in 64 bits. A narrow float, and
       the gradient, take scratch of the size of x in the compute type.
     kernel: y = cumsum(x)
+    autocast: float32
     reference: np.cumsum(x, axis, np.longdouble if x.dtype.kind == "f" else None)
 
   reversed_cumsum:
@@ -1316,6 +1357,7 @@ ops:
       The running products along an axis. Bools and integers are multiplied in 64 bits. A narrow float,
       and the gradient, take scratch of up to a few times the size of x in the compute type.
     kernel: y = cumprod(x)
+    autocast: float32
     reference: np.cumprod(x, axis)
     samples:
       - {x: [2, n, 3]}
@@ -1367,6 +1409,7 @@ ops:
       along = normalize_axis(0 if axis is None else axis, x.ndim)
       totals = cumsum(cast(x, U), along)
       y = pad(totals, [[1 if i == along else 0, 0] for i in range(x.ndim)]) if include_initial else totals
+    autocast: float32
     examples:
       - {x: [1, 2, 4], include_initial: true, y: [0, 1, 3, 7]}
 
@@ -1377,6 +1420,7 @@ ops:
       along = normalize_axis(0 if axis is None else axis, x.ndim)
       totals = cumprod(cast(x, U), along)
       y = pad(totals, [[1 if i == along else 0, 0] for i in range(x.ndim)], value=1) if include_initial else totals
+    autocast: float32
     examples:
       - {x: [2, 3], include_initial: true, y: [1, 2, 6]}
 
@@ -1513,6 +1557,7 @@ ops:
     doc: The squared error of x against target. A reduction takes the errors as scratch.
     attrs: *loss_reduction
     compose: y = reduce_losses(squared_difference(cast(x, C), target), reduction)
+    autocast: float32
     examples:
       - {x: [1, 2], target: [2, 5], y: 5}
 
@@ -1521,6 +1566,7 @@ ops:
     doc: The smooth_l1 error of x against target. A reduction takes the errors as scratch.
     attrs: {<<: *loss_reduction, beta: {type: float, default: 1}}
     compose: y = reduce_losses(smooth_l1(cast(x, C), target, beta), reduction)
+    autocast: float32
     examples:
       - {x: [1.5, 4], target: [2, 2], reduction: none, y: [0.125, 1.5]}
 
@@ -1532,6 +1578,7 @@ ops:
     positional: [x, target, weight, reduction, pos_weight]
     require: [x.shape == target.shape]
     compose: y = reduce_losses(logistic_loss(cast(x, C), target, weight, pos_weight), reduction)
+    autocast: float32
     samples:
       - {x: [2, n], target: {shape: [2, n], range: [0, 1]}, weight: [n], pos_weight: [n]}
     examples:
@@ -1569,6 +1616,7 @@ ops:
         counts, squeeze(take_along_axis(cast(reshape(weight, by_class), C), index, axis=axis), axis), 0)
       y = sum(losses) / sum(shares) if reduction == "mean" else sum(losses) if reduction == "sum" else losses
     grad: auto
+    autocast: float32
     samples:
       - {x: [n + 1, 5], target: {shape: [n + 1], range: [0, 4]}, weight: {shape: [5], range: [1, 2]}}
       - {x: [2, 3, 4], target: {shape: [2, 4], range: [0, 2]}, weight: {shape: [3], range: [1, 2]}, ignore_index: 1, label_smoothing: 0.1}
@@ -1736,6 +1784,7 @@ ops:
         expand_dims(grad.y, -1) * x1 if x2.ndim == 1 else
         expand_dims(x1, -1) * expand_dims(grad.y, -2) if x1.ndim == 1 else
         summed_matmul(matrix_transpose(x1), grad.y, x2)
+    autocast: narrow
     reference: np.matmul(x1, x2)
     magnitude: np.matmul(np.abs(x1) + 0.0, np.abs(x2))
     samples:
@@ -1881,6 +1930,7 @@ ops:
     dims: {input: [..., K], weight: [N, K], bias: [N]}
     shape: replaced(input, -1, N)
     kernel: y[..., n] = sum(input[..., k] * weight[n, k] for k in range(K)) + (0 if bias is None else bias[n])
+    autocast: narrow
     examples:
       - {input: [1, 2], weight: [[3, 4], [0, 1]], bias: [1, 2], y: [12, 4]}
 
@@ -1914,6 +1964,7 @@ ops:
       y[..., o, w] = sum(
         input[..., o // (O // groups) * I + c, w * stride[0] + q * dilation[0] - left] * weight[o, c, q]
         for c in range(I) for q in range(Q)) + (0 if bias is None else bias[o])
+    autocast: narrow
     samples:
       - {input: [2, 4, n], weight: [6, 2, 3], bias: [6], groups: 2, dilation: 2}
     examples:
@@ -1937,6 +1988,7 @@ ops:
         input[..., o // (O // groups) * I + c, h * stride[0] + p * dilation[0] - top,
           w * stride[1] + q * dilation[1] - left] * weight[o, c, p, q]
         for c in range(I) for p in range(P) for q in range(Q)) + (0 if bias is None else bias[o])
+    autocast: narrow
     samples:
       - {input: [2, 3, n], weight: [3, 2, 2, 3], bias: [3], stride: [1, 2], padding: 1}
       - {input: [1, n, 3], weight: [2, 1, 2, 2], bias: [2], padding: same}
@@ -1961,6 +2013,7 @@ ops:
         input[..., o // (O // groups) * I + c, d * stride[0] + r * dilation[0] - front,
           h * stride[1] + p * dilation[1] - top, w * stride[2] + q * dilation[2] - left] * weight[o, c, r, p, q]
         for c in range(I) for r in range(R) for p in range(P) for q in range(Q)) + (0 if bias is None else bias[o])
+    autocast: narrow
     samples:
       - {input: [2, 2, n, 2], weight: [2, 1, 2, 2, 1], bias: [2], groups: 2, padding: [0, 1, 0]}
     examples:
@@ -1992,6 +2045,7 @@ ops:
         input[..., o // M * size + c, j] * weight[o // M * size + c, o % M, q]
         for c in range(size) for j in range(W) for q in range(Q)
         if w == j * stride[0] + q * dilation[0] - padding[0]) + (0 if bias is None else bias[o])
+    autocast: narrow
     samples:
       - {input: [2, 4, n], weight: [4, 1, 3], bias: [2], groups: 2, stride: 2, padding: 1, output_padding: 1}
     examples:
@@ -2011,6 +2065,7 @@ ops:
         for c in range(size) for i in range(H) for j in range(W) for p in range(P) for q in range(Q)
         if h == i * stride[0] + p * dilation[0] - padding[0] and w == j * stride[1] + q * dilation[1] - padding[1]
       ) + (0 if bias is None else bias[o])
+    autocast: narrow
     samples:
       - {input: [2, 2, n], weight: [2, 3, 2, 2], bias: [3], stride: [2, 1]}
     examples:
@@ -2030,6 +2085,7 @@ ops:
         for r in range(R) for p in range(P) for q in range(Q)
         if d == k * stride[0] + r * dilation[0] - padding[0] and h == i * stride[1] + p * dilation[1] - padding[1]
         and w == j * stride[2] + q * dilation[2] - padding[2]) + (0 if bias is None else bias[o])
+    autocast: narrow
     samples:
       - {input: [2, 2, n, 1], weight: [2, 1, 2, 1, 2], bias: [1], dilation: [2, 1, 1]}
     examples:
@@ -2312,6 +2368,7 @@ ops:
       resized = (resize_nearest(x, sizes, kept) if mode == "nearest"
         else resize_bilinear(x, sizes, kept, align_corners is not None and align_corners))
       y = flatten(resized, 2, 2 + added)
+    autocast: float32
     samples:
       - {input: [2, n, 3], scale_factor: 2, mode: nearest, align_corners: null, antialias: false}
       - {input: [1, n, 2, 3], size: [3, 6], mode: bilinear, recompute_scale_factor: null, antialias: false}
@@ -2462,6 +2519,7 @@ ops:
       result = attention(grouped, cast(key, U), cast(value, U), mask, scale, is_causal)
       y = flatten(result, -4, -3) if enable_gqa else squeeze(result, -3)
     grad: auto
+    autocast: narrow
     samples:
       - {query: [4, 2, 3], key: [2, n, 3], value: [2, n, 2], attn_mask: [n], enable_gqa: true, is_causal: false}
     examples:

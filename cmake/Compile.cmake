@@ -1,5 +1,6 @@
 # How opforge's own code and generated code are compiled. It needs no Python.
 include_guard(GLOBAL)
+option(OPFORGE_BUILD_ONCE "Compile sources in groups: a first build is faster, and a rebuild slower" "$ENV{OPFORGE_BUILD_ONCE}")
 
 # Sets the flags, which opforge.load uses too. No contraction but an explicit fma is one of the
 # catalogue's number rules.
@@ -92,15 +93,28 @@ function(opforge_add_isa_sources target)
   endforeach()
 endfunction()
 
-# Compiles the shards in ten groups, which takes a third of the time. That suits a build that is made
-# once. In any other, an edit of one op would then recompile a tenth of them all.
-function(_opforge_join_shards target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(source IN LISTS ARGN)
-    if(source MATCHES "/shard[0-9]*([0-9])\\.cc$")
-      set_property(SOURCE "${source}" PROPERTY UNITY_GROUP shards${CMAKE_MATCH_1})
-    endif()
+# With OPFORGE_BUILD_ONCE, replaces the list `name` of sources by a few files that include them. Most
+# of a small source's time goes to its headers, which are then read less often.
+function(_opforge_join name stem)
+  list(LENGTH ${name} count)
+  if(NOT OPFORGE_BUILD_ONCE OR count LESS 2)
+    return()
+  endif()
+  math(EXPR groups "(${count} + 7) / 8")
+  set(place 0)
+  foreach(source IN LISTS ${name})
+    math(EXPR place "(${place} + 1) % ${groups}")
+    get_filename_component(source "${source}" ABSOLUTE)
+    string(APPEND text${place} "#include \"${source}\"\n")
+    cmake_path(GET source EXTENSION extension)
   endforeach()
+  set(joined "")
+  math(EXPR last "${groups} - 1")
+  foreach(place RANGE ${last})
+    file(CONFIGURE OUTPUT "${stem}${place}${extension}" CONTENT "${text${place}}" @ONLY)
+    list(APPEND joined "${stem}${place}${extension}")
+  endforeach()
+  set(${name} "${joined}" PARENT_SCOPE)
 endfunction()
 
 # opforge_add_generated(<target> <directory> [BUILT_IN])
@@ -109,12 +123,12 @@ endfunction()
 # opforge's own catalogue, which is linked with the runtime and not against it.
 function(opforge_add_generated target directory)
   include("${directory}/sources.cmake")
+  foreach(folder IN ITEMS host cpu cuda)
+    _opforge_join(${folder}_sources "${directory}/${folder}/joined")
+  endforeach()
   add_library(${target} SHARED ${host_sources} ${cold_sources})
   if(cold_sources AND NOT OPFORGE_SANITIZE)  # Second derivatives of kernels with subscripts: large, and seldom called.
     set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS "$<$<CONFIG:Release>:-O1>")
-  endif()
-  if(SKBUILD OR OPFORGE_SANITIZE)
-    _opforge_join_shards(${target} ${host_sources})
   endif()
   opforge_compile_options(${target})
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${directory}/include>")

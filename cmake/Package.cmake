@@ -43,8 +43,7 @@ install(TARGETS opforge EXPORT opforgeTargets LIBRARY DESTINATION "${library_dir
 install(EXPORT opforgeTargets NAMESPACE opforge:: DESTINATION "${config_dir}")
 install(DIRECTORY runtime/opforge "${OPFORGE_GENERATED_DIR}/opforge/include/opforge"
   DESTINATION "${include_dir}" FILES_MATCHING PATTERN "*.h" PATTERN "*.cuh")
-install(DIRECTORY cmake codegen runtime templates DESTINATION "${data_dir}" PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY tests/matrix DESTINATION "${data_dir}/tests")
+install(DIRECTORY cmake codegen matrix runtime templates DESTINATION "${data_dir}" PATTERN __pycache__ EXCLUDE)
 install(FILES ops.yaml DESTINATION "${data_dir}")
 
 cmake_path(RELATIVE_PATH data_dir BASE_DIRECTORY "${config_dir}" OUTPUT_VARIABLE relative_data_dir)

@@ -1,6 +1,5 @@
 """From a file to its lowered ops, all or some of them, or else to all of its mistakes."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TypeVar
 
 from . import cxx
 from .catalogue.dtypes import BOOL, INT64
-from .catalogue.load import BUILT_IN_PATH, ROOT, built_in_catalogue, read_catalogue
+from .catalogue.load import BUILT_IN_PATH, built_in_catalogue, read_catalogue
 from .catalogue.model import Catalogue, Op
 from .diagnostics import CatalogueError, Report, RequestError, unknown
 from .limits import room_to_recurse
@@ -17,7 +16,7 @@ from .misspellings import misspellings
 
 _RUNTIME_NAMESPACES = """
     autograd body compile composition cpu cuda detail expansion generated graphs kernels math
-    native plan rule tree views
+    native operators plan rule tree views
 """
 
 Entry = TypeVar("Entry")
@@ -29,6 +28,7 @@ class Selection:
 
     ops: Sequence[str] | None = None
     dtypes: Sequence[str] | None = None
+    every_form: bool = False  # Of the CUDA kernels.
 
 
 EVERYTHING = Selection()
@@ -57,14 +57,10 @@ def check_content(path: Path, content: bytes, built_in: Catalogue) -> Checked:
 
 def check_as_built_in(path: Path, selection: Selection) -> Checked:
     report = Report()
+    catalogue = read_catalogue(path, None, report)
     if selection.ops is not None:
-        selection = replace(selection, ops=[*selection.ops, *_ops_of_the_runtime()])
-    return _lowered(read_catalogue(path, None, report), selection, report)
-
-
-def _ops_of_the_runtime() -> list[str]:
-    """Those that gradients are put together with."""
-    return re.findall(r"descriptors::(\w+)", (ROOT / "runtime/opforge/basic_ops.cc").read_text())
+        selection = replace(selection, ops=[*selection.ops, *catalogue.roles.gradients.values()])
+    return _lowered(catalogue, selection, report)
 
 
 def named(what: str, names: Collection[str], entries: Mapping[str, Entry]) -> list[Entry]:
@@ -82,6 +78,7 @@ def _lowered(catalogue: Catalogue, selection: Selection, report: Report) -> Chec
         # Masks and indices have these two, whatever the data has.
         dtypes = [*named("dtype", selection.dtypes, catalogue.dtypes), BOOL, INT64]
         catalogue = replace(catalogue, selected_dtypes=frozenset(dtypes))
+    catalogue = replace(catalogue, needs_every_form=selection.every_form)
     own = catalogue.own_ops
     wanted = list(own) if selection.ops is None else named("op", selection.ops, catalogue.ops)
     lowered: dict[Op, LoweredOp | None] = {}

@@ -12,8 +12,8 @@ from .diagnostics import CatalogueError
 from .limits import room_to_recurse
 from .lower import python, reference, shards
 from .lower.ops import NEXT_DERIVATIVE, LoweredOp, lower_derivative
-from .lower.shape_rules import shape_rule
 from .output import render
+from .pytorch.module import torch_rules
 from .rules.op_calls import descriptor
 
 _DEVICE_HEADERS = ("cuda/map.cuh", "cuda/nest.cuh", "cuda/reduce.cuh", "cuda/row.cuh", "math.h")
@@ -47,8 +47,16 @@ def _with_second_derivative(lowered: LoweredOp, catalogue: Catalogue) -> Lowered
         return refusing(lowered, f"it has no second derivative: {error.cause}")
     limit = f"{lowered.name} was compiled ahead with two derivatives; opforge.load gives any number"
     own = with_next(lowered, f"return {descriptor(catalogue.namespace, second.name)};")
+    third = f"return expansion::third_derivative({cxx.string(lowered.name)});"
+    second = refusing(second, limit) if catalogue.base else with_next(second, third)
     tables = [replace(table, launchers=[]) for table in second.tables]
-    return replace(own, fused=[replace(refusing(second, limit), tables=tables, is_cold=True)])
+    return replace(own, fused=[replace(second, tables=tables, is_cold=True)])
+
+
+def type_stubs(checked: Checked) -> str:
+    stubs = [python.stub(op.op, op.apis[0].doc) for op in checked.ops]
+    names = [entry.name for entry in checked.catalogue.own_dtypes] + [stub.name for stub in stubs]
+    return render("ops.pyi.j2", catalogue=checked.catalogue, stubs=stubs, names=names)
 
 
 @room_to_recurse()
@@ -68,6 +76,7 @@ def generate(checked: Checked) -> dict[str, str]:
     add("host/catalogue.cc", "catalogue.cc.j2", ops=ops, narrow=narrow)
     if catalogue.base is None:
         add("host/device_headers.cc", "device_headers.cc.j2", headers=device_headers())
+        add("include/opforge/operators.h", "operators.h.j2", ops=ops)
     for op in (op for op in ops if op.hot_parts):
         add(f"functors/{op.name}.h", "functors.h.j2", op=op)
     for part in (part for op in ops for part in op.parts if part.is_cold and part.tables):
@@ -79,10 +88,8 @@ def generate(checked: Checked) -> dict[str, str]:
     for name, members in shards.cuda_shards(ops).items():
         add(f"cuda/{name}.cu", "cuda.cu.j2", ops=members)
     add("ops.md", "ops.md.j2", entries=[reference.entry(op) for op in ops])
-    stubs = [python.stub(op.op, op.apis[0].doc) for op in ops]
-    names = [entry.name for entry in catalogue.own_dtypes] + [stub.name for stub in stubs]
-    add("ops.pyi", "ops.pyi.j2", stubs=stubs, names=names)
-    add("shape_rules.py", "shape_rules.py.j2", rules=[shape_rule(o.op, catalogue) for o in ops])
+    files["ops.pyi"] = type_stubs(checked)
+    files["torch_rules.py"] = torch_rules([op.op for op in ops], catalogue)
     folders = {
         folder: sorted(p for p in files if p.startswith(f"{folder}/"))
         for folder in ("host", "cpu", "cold", "cuda")

@@ -13,8 +13,8 @@ from .limits import room_to_recurse
 from .lower.descriptor import Descriptor, allowed_text, runtime_type, variable_bits
 from .lower.ops import NEXT_DERIVATIVE, LoweredOp, lower_derivative
 from .lower.python import parameters
-from .lower.shape_rules import shape_rule
 from .output import render
+from .pytorch.module import torch_rules
 
 Data = dict[str, Any]
 
@@ -22,12 +22,11 @@ Data = dict[str, Any]
 @room_to_recurse()
 def units(checked: Checked) -> Data:
     catalogue = checked.catalogue
-    rules = [shape_rule(op.op, catalogue) for op in checked.ops]
     return {
         "name": catalogue.namespace,
         "dtypes": [_dtype(dtype, catalogue) for dtype in catalogue.dtypes.values()],
         "ops": [_unit(op, catalogue) for op in checked.ops],
-        "shape_rules": render("shape_rules.py.j2", catalogue=catalogue, rules=rules),
+        "torch_rules": torch_rules([op.op for op in checked.ops], catalogue),
     }
 
 
@@ -56,7 +55,7 @@ def _unit(op: LoweredOp, catalogue: Catalogue) -> Data:
     text = render(
         "host.cc.j2",
         ops=[op],
-        linked_dtypes=catalogue.own_dtypes,
+        linked_dtypes=catalogue.own_dtypes if catalogue.base else [],
         texts={kernel: index for index, kernel in enumerate(kernels)},
         **context,
     )

@@ -6,18 +6,37 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cc)
-# The part of the matrix's driver that needs no GoogleTest, for `opforge test`.
-foreach(name IN ITEMS checks compare layouts rows)
-  list(APPEND sources "${PROJECT_SOURCE_DIR}/tests/matrix/${name}.cc")
-endforeach()
-nanobind_add_module(python_module NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
-opforge_compile_options(python_module)
-target_include_directories(python_module PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(python_module PRIVATE opforge::opforge ${CMAKE_DL_LIBS})
-
+_opforge_join(sources "${CMAKE_CURRENT_BINARY_DIR}/joined/module")
 set(package "${CMAKE_CURRENT_BINARY_DIR}/opforge")
-set_target_properties(python_module PROPERTIES
-  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")
+
+function(add_module target name)
+  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS ${ARGN})
+  opforge_compile_options(${target})
+  target_link_libraries(${target} PRIVATE opforge::opforge)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN")
+  if(SKBUILD)
+    install(TARGETS ${target} LIBRARY DESTINATION opforge)
+  endif()
+endfunction()
+
+add_module(python_module _core ${sources})
+# Distributions still have DLPack 0.x. Its makers ship the current header in this package.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c
+  "import importlib.util as u; print(u.find_spec('tvm_ffi').submodule_search_locations[0])"
+  OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+target_include_directories(python_module SYSTEM PRIVATE "${tvm_ffi}/include")
+
+find_package(yaml-cpp)  # Only `opforge test` needs it.
+if(yaml-cpp_FOUND)
+  set(sources cases checks compare layouts rows table)
+  list(TRANSFORM sources REPLACE ".+" "${PROJECT_SOURCE_DIR}/matrix/\\0.cc")
+  _opforge_join(sources "${CMAKE_CURRENT_BINARY_DIR}/joined/matrix")
+  add_module(python_matrix _matrix matrix/module.cc ${sources})
+  target_include_directories(python_matrix PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(python_matrix PRIVATE ${YAML_CPP_LIBRARIES})
+  add_dependencies(python_module python_matrix)
+endif()
 
 _opforge_flags()
 configure_file(build.json.in "${package}/build.json" @ONLY)
@@ -31,10 +50,9 @@ foreach(entry IN LISTS entries ITEMS "${generated}/ops.pyi" "${generated}/includ
   get_filename_component(name "${entry}" NAME)
   file(CREATE_LINK "${entry}" "${package}/${name}" SYMBOLIC)
 endforeach()
-file(CREATE_LINK "${generated}/shape_rules.py" "${package}/_shape_rules.py" SYMBOLIC)
+file(CREATE_LINK "${generated}/torch_rules.py" "${package}/_torch_rules.py" SYMBOLIC)
 
 if(SKBUILD)
-  install(TARGETS python_module LIBRARY DESTINATION opforge)
   install(FILES "${generated}/ops.pyi" "${package}/build.json" DESTINATION opforge)
-  install(FILES "${generated}/shape_rules.py" DESTINATION opforge RENAME _shape_rules.py)
+  install(FILES "${generated}/torch_rules.py" DESTINATION opforge RENAME _torch_rules.py)
 endif()

@@ -2,34 +2,29 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_library(opforge::opforge ALIAS opforge)
 
-file(GLOB shared_sources CONFIGURE_DEPENDS
-  opforge/*.cc opforge/core/*.cc opforge/kernels/*.cc opforge/dispatch/*.cc
-  opforge/autograd/*.cc opforge/graph/*.cc)
-# They are added below, where they are needed.
-list(FILTER shared_sources EXCLUDE REGEX "/(gpu_graphs|host_scalars|nests|product_terms|products|subscripts|tiles).cc$")
-target_sources(opforge PRIVATE
-  ${shared_sources}
-  opforge/device/cpu_cache.cc
-  opforge/device/isa.cc
-  opforge/device/long_work.cc
-  opforge/device/memory.cc
-  opforge/device/stream.cc
-  opforge/device/threads.cc
-  opforge/kernels/cpu/chain.cc
-  opforge/kernels/cpu/cursor.cc
-  opforge/kernels/cpu/index.cc
-  opforge/kernels/cpu/map.cc
-  opforge/kernels/cpu/mapper.cc
-  opforge/kernels/cpu/move.cc
-  opforge/kernels/cpu/panel.cc
-  opforge/kernels/cpu/reduce.cc
-  opforge/kernels/cpu/row_operands.cc
-  opforge/kernels/cpu/rows.cc
-  opforge/kernels/cpu/scan.cc
-  opforge/kernels/cpu/search.cc
-  opforge/kernels/cpu/staging.cc
-  opforge/kernels/cpu/strips.cc
-  opforge/kernels/cpu/traffic.cc)
+# Adds a folder's sources, but for the named ones, which only some builds need. Tests plant faults in single sources, so with them none are joined.
+function(add_folder folder)
+  file(GLOB sources CONFIGURE_DEPENDS opforge/${folder}/*.cc)
+  foreach(name IN LISTS ARGN)
+    list(FILTER sources EXCLUDE REGEX "/${name}\\.cc$")
+  endforeach()
+  if(NOT OPFORGE_BUILD_TESTS)
+    _opforge_join(sources "${CMAKE_CURRENT_BINARY_DIR}/joined/${folder}")
+  endif()
+  target_sources(opforge PRIVATE ${sources})
+endfunction()
+
+add_folder(core)
+add_folder(device cuda_libraries gpu_absent gpu_cuda gpu_storage index_faults queue)
+add_folder(kernels nests)
+add_folder(kernels/cpu nests routines)
+add_folder(rules)
+add_folder(copies)
+add_folder(dispatch host_scalars)
+add_folder(bodies product_terms products subscripts tiles)
+add_folder(moves)
+add_folder(autograd)
+add_folder(graph gpu_graphs)
 opforge_add_isa_sources(opforge opforge/kernels/cpu/routines.cc)
 target_include_directories(opforge PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")
 target_compile_features(opforge PUBLIC cxx_std_20)
@@ -45,10 +40,8 @@ if(OPFORGE_BUILD_PYTHON)
 endif()
 
 if(OPFORGE_WITH_CUDA)
-  file(GLOB planners CONFIGURE_DEPENDS opforge/kernels/cuda/*.cc)
-  list(FILTER planners EXCLUDE REGEX "/nests.cc$")
+  add_folder(kernels/cuda nests)
   target_sources(opforge PRIVATE
-    ${planners}
     opforge/compile/nvrtc.cc
     opforge/device/cuda_libraries.cc
     opforge/device/gpu_cuda.cc
@@ -80,11 +73,11 @@ endif()
 
 get_target_property(has_native_ops opforge OPFORGE_HAS_NATIVE_OPS)
 if(has_native_ops)
-  file(GLOB natives CONFIGURE_DEPENDS opforge/native/*.cc)
+  add_folder(native)
   # A kernel with subscripts hands its products to the same code, so it needs the op matmul.
-  target_sources(opforge PRIVATE ${natives}
-    opforge/dispatch/product_terms.cc opforge/dispatch/products.cc
-    opforge/dispatch/subscripts.cc opforge/dispatch/tiles.cc
+  target_sources(opforge PRIVATE
+    opforge/bodies/product_terms.cc opforge/bodies/products.cc
+    opforge/bodies/subscripts.cc opforge/bodies/tiles.cc
     opforge/kernels/nests.cc opforge/kernels/cpu/nests.cc)
   opforge_add_isa_sources(opforge
     opforge/native/cpu/flags.cc opforge/native/cpu/product_loops.cc opforge/native/cpu/sort_network.cc)

@@ -30,7 +30,7 @@ class Case:
     only: Sequence[str] = ()  # The layouts, where the case does not take all that suit it.
 
     def layouts(self) -> list[str]:
-        """How the driver lays the case out in memory: tests/matrix/layouts.h has the meanings."""
+        """How the driver lays the case out in memory: matrix/layouts.h has the meanings."""
         if self.raises:
             return ["refused"]
         if self.only:

@@ -13,7 +13,6 @@ from ..catalogue.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, result_type
 from ..catalogue.model import Assignment, Catalogue, Op, TensorArg, TypeVariable, evaluate_type
 from ..catalogue.source import Code
 from ..rules.functions import RULE_FUNCTIONS
-from ..rules.op_calls import OPERATORS
 from .calls import Call, first_false, named_sizes
 from .estimates import Estimate, Purpose, converted, exact
 from .numbers import Array, cast
@@ -34,17 +33,20 @@ class _Value(Tensor):
         return Estimate(self.array, self.error, self.is_number)
 
 
+_OF_PYTHON = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
+
+
 class _OperatorsAsCalls(ast.NodeTransformer):
-    """`a + b` becomes `operate("add", lambda x0, x1: x0 + x1, a, b)`."""
+    """`a + b` becomes `operate("Add", lambda x0, x1: x0 + x1, a, b)`."""
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         x0, x1 = ast.Name("x0"), ast.Name("x1")
         match super().generic_visit(node):
             case ast.BinOp(left, sign, right):
                 return _operation(ast.BinOp(x0, sign, x1), sign, left, right)
-            case ast.UnaryOp(prefix, operand) if type(prefix) in OPERATORS:
+            case ast.UnaryOp(prefix, operand) if not isinstance(prefix, ast.Not):
                 return _operation(ast.UnaryOp(prefix, x0), prefix, operand)
-            case ast.Compare(left, [test], [right]) if type(test) in OPERATORS:
+            case ast.Compare(left, [test], [right]) if not isinstance(test, _OF_PYTHON):
                 return _operation(ast.Compare(x0, [test], [x1]), test, left, right)
         return node
 
@@ -52,7 +54,7 @@ class _OperatorsAsCalls(ast.NodeTransformer):
 def _operation(on_numbers: ast.expr, sign: ast.AST, *operands: ast.expr) -> ast.expr:
     function = ast.parse(f"lambda x0, x1=None: {ast.unparse(on_numbers)}", mode="eval").body
     return ast.Call(
-        ast.Name("_operate"), [ast.Constant(OPERATORS[type(sign)]), function, *operands], []
+        ast.Name("_operate"), [ast.Constant(type(sign).__name__), function, *operands], []
     )
 
 
@@ -94,8 +96,9 @@ class Interpreter:
     def _cast(self, x: _Value, dtype: DType) -> _Value:
         return x if x.dtype == dtype else self._rounded(x.estimate, dtype)
 
-    def _operate(self, name: str, on_numbers: Callable[..., Any], *operands: Any) -> Any:
+    def _operate(self, sign: str, on_numbers: Callable[..., Any], *operands: Any) -> Any:
         if any(isinstance(operand, _Value) for operand in operands):
+            name = self.catalogue.roles.operators[sign]
             return self._call(self.catalogue.built_in.ops[name], *operands)
         return on_numbers(*operands)
 

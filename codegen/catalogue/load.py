@@ -1,5 +1,6 @@
 """A whole catalogue file."""
 
+import ast
 import ctypes
 import functools
 import re
@@ -11,8 +12,8 @@ from ..limits import MAX_OPS
 from .dtypes import DType
 from .load_dtypes import load_dtype, load_group
 from .load_ops import load_op
-from .model import Catalogue, Op, TypeSet
-from .source import Value, is_name, read_yaml
+from .model import Catalogue, Op, Roles, TypeSet
+from .source import Code, Value, is_name, read_yaml
 
 FORMAT_VERSION = 1
 ROOT = Path(__file__).resolve().parents[2]  # Of a checkout, or of an installed copy.
@@ -38,7 +39,9 @@ def read_catalogue(
 ) -> Catalogue:
     """The parts that are right. The report gets the mistakes of the others."""
     root = read_yaml(path, content)
-    fields = root.fields_or_guesses(("version", *SECTIONS, *["namespace"] * bool(base)), report)
+    fields = root.fields_or_guesses(
+        ("version", *SECTIONS, "namespace" if base else "roles"), report
+    )
     with report.within():
         if "version" not in fields:
             raise root.error("the key 'version' is missing")
@@ -57,7 +60,8 @@ def read_catalogue(
     ops: dict[str, Op] = dict(base.ops) if base else {}
     declared = (dtypes[key.data] for key, _ in sections["dtypes"] if key.data in dtypes)
     restated = tuple(dtype for dtype in declared if dtype.namespace != namespace)
-    catalogue = Catalogue(namespace, base, dtypes, groups, ops, restated)
+    roles = base.roles if base else _roles(fields.get("roles", Value(None, root.at)))
+    catalogue = Catalogue(namespace, base, dtypes, groups, ops, roles, restated)
     for key, entry in sections["ops"]:
         if report.gives_up(key.at):
             break
@@ -69,6 +73,23 @@ def read_catalogue(
     declared_names = {key.data for section in sections.values() for key, _ in section}
     report.broken |= declared_names - {*dtypes, *groups, *ops}
     return catalogue
+
+
+def _roles(entry: Value) -> Roles:
+    def sign_of(spelling: Value) -> str:
+        match Code.parse(spelling).expression:
+            case ast.BinOp(op=sign) | ast.UnaryOp(op=sign) | ast.Compare(ops=[sign]):
+                return type(sign).__name__
+            case ast.Call(func=ast.Name(id=name)):
+                return name.title()
+        raise spelling.error("expected an operator, such as a + b")
+
+    names = ("operators", "gradients", "functions")
+    tables = entry.fields(names, names)
+    return Roles(
+        {sign_of(key): op.name() for key, op in tables["operators"].items()},
+        *({key.name(): op.name() for key, op in tables[name].items()} for name in names[1:]),
+    )
 
 
 def _types(

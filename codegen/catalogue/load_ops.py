@@ -9,13 +9,13 @@ from ..limits import MAX_RANK
 from .load_attrs import load_attrs
 from .load_tests import load_example, load_sample, load_unstable
 from .load_types import Types
-from .model import DEVICE, LEADING, Attr, Catalogue, Op, Signature, TensorArg
+from .model import AUTOCAST, DEVICE, LEADING, Attr, Catalogue, Op, Signature, TensorArg
 from .source import Code, Value
 
 _BODIES = ("kernel", "move", "compose", "native")
 KEYS = (
     *("doc", "inputs", "outputs", "attrs", "positional", "types", "dims", "require", "shape"),
-    *("over", "channel_axis"),
+    *("over", "channel_axis", "autocast"),
     *_BODIES,
     *("updates", "grad", "reference", "magnitude", "unstable", "samples", "examples"),
 )
@@ -64,6 +64,7 @@ def load_op(key: Value, entry: Value, catalogue: Catalogue, report: Report) -> O
         cause = "an op that updates its inputs has no gradient, if it returns them"
         report.add([fields["grad"].error(cause)])
     channel_axis = part("channel_axis", _channel_axis) or 0
+    autocast = part("autocast", lambda value: value.word("autocast dtype", AUTOCAST))
     positional = part("positional", lambda value: _positional(value, op))
     samples = listed("samples", lambda value: load_sample(value, op, dtypes))
     examples = listed("examples", lambda value: load_example(value, op, dtypes))
@@ -83,6 +84,7 @@ def load_op(key: Value, entry: Value, catalogue: Catalogue, report: Report) -> O
         updates=updates,
         silent_updates=silent,
         channel_axis=channel_axis,
+        autocast=autocast,
         gradients=gradients or {},
         declares_gradient=fields.get("grad", absent).data is not None,
         reference=reference,

@@ -1,5 +1,6 @@
 """A catalogue, as the rest of the generator sees it."""
 
+import ast
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ class TypeSet:
 ANY_DTYPE = TypeSet(frozenset(dtypes.KINDS))
 
 LEADING = "..."  # In `dims`, it stands for any further axes.
+
+AUTOCAST = ("narrow", "float32")
 
 HARD_KINDS = ("plain", "constant", "offset", "tails", "overflow", "underflow", "infinity")
 
@@ -191,6 +194,7 @@ class Op(Signature):
     # From a name in a composition that is no output, to the input that its value overwrites.
     silent_updates: Mapping[str, TensorArg]
     channel_axis: int  # Or 0.
+    autocast: str | None  # One of AUTOCAST.
     gradients: Mapping[TensorArg, Code | None]  # None stands for auto.
     declares_gradient: bool  # It has the key `grad`, if only to say `none`.
     reference: Code | None
@@ -224,6 +228,15 @@ class Op(Signature):
         return inputs + [attr.name for attr in self.attrs if not attr.has_default]
 
 
+@dataclass(frozen=True)
+class Roles:
+    """The names of the built-in ops that opforge itself calls. ops.yaml describes each table."""
+
+    operators: Mapping[str, str]  # By the name of the sign's class in `ast`, or of the function.
+    gradients: Mapping[str, str]
+    functions: Mapping[str, str]
+
+
 @dataclass(frozen=True, eq=False)
 class Catalogue:
     """Its tables include the base's entries, unless it redefines them."""
@@ -233,8 +246,10 @@ class Catalogue:
     dtypes: Mapping[str, DType]
     groups: Mapping[str, TypeSet]
     ops: Mapping[str, Op]
+    roles: Roles
     restated: tuple[DType, ...] = ()  # Built-in dtypes that its file declares too.
     selected_dtypes: frozenset[DType] | None = None  # Those to build kernels for, if not all.
+    needs_every_form: bool = False  # Of each CUDA kernel, and not only the likely ones.
 
     @property
     def own_ops(self) -> list[Op]:
@@ -247,6 +262,14 @@ class Catalogue:
     @property
     def own_dtypes(self) -> list[DType]:
         return [dtype for dtype in self.dtypes.values() if dtype.namespace == self.namespace]
+
+    def operator(self, sign: ast.AST) -> Op | None:
+        """The op that it stands for between tensors."""
+        return self.built_in.ops.get(self.roles.operators.get(type(sign).__name__, ""))
+
+    def op_for(self, function: str) -> Op | None:
+        """The op that computes a function of the kernel language."""
+        return self.built_in.ops.get(self.roles.functions.get(function, function))
 
     def home_of(self, op: Op) -> "Catalogue":
         """The catalogue whose names the op's body uses, whatever this one redefines."""

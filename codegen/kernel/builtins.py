@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ..catalogue.dtypes import INT64
 from ..catalogue.model import TypeVariable
@@ -11,12 +10,10 @@ from ..rules.types import type_variable_cxx
 from .functions import REDUCTIONS, SCANS
 from .graph import AS_BOOL, AS_INDEX, COUNT, Host, Level, Node
 from .lineups import is_over
+from .reader import Reader
 from .typer import Typer, Weak
 
-if TYPE_CHECKING:
-    from .parser import Parser
-
-Builtin = Callable[["Parser", ast.Call], Node]
+Builtin = Callable[[Reader, ast.Call], Node]
 
 _FINFO = ("max", "min", "eps", "smallest_normal")
 
@@ -25,7 +22,7 @@ def _name(call: ast.Call) -> str:
     return ast.unparse(call.func)
 
 
-def _type(parser: "Parser", node: ast.expr) -> TypeVariable:
+def _type(parser: Reader, node: ast.expr) -> TypeVariable:
     name, dtypes = ast.unparse(node), parser.catalogue.dtypes
     if name in parser.types:
         parser.refuse_inlined(node)
@@ -36,12 +33,12 @@ def _type(parser: "Parser", node: ast.expr) -> TypeVariable:
     return TypeVariable(name, formula=dtypes[name])
 
 
-def _cast(parser: "Parser", call: ast.Call) -> Node:
+def _cast(parser: Reader, call: ast.Call) -> Node:
     value, dtype = parser.arguments(call, 2)
     return parser.make(call, "cast", parser.parse(value), value=_type(parser, dtype))
 
 
-def type_fact(parser: "Parser", variable: TypeVariable, fact: str) -> Host:
+def type_fact(parser: Reader, variable: TypeVariable, fact: str) -> Host:
     dtype = type_variable_cxx(variable, parser.op)
     forms = {"is_float": f"{dtype}.is_float()", "highest": f"body::highest({dtype})"}
     return Host(
@@ -52,18 +49,18 @@ def type_fact(parser: "Parser", variable: TypeVariable, fact: str) -> Host:
     )
 
 
-def finfo(parser: "Parser", node: ast.expr, dtype: ast.expr, field: str) -> Node:
+def finfo(parser: Reader, node: ast.expr, dtype: ast.expr, field: str) -> Node:
     if field not in _FINFO:
         raise parser.code.error(node, unknown("property", field, _FINFO))
     return parser.make(node, "host", value=type_fact(parser, _type(parser, dtype), field))
 
 
-def _of_type(parser: "Parser", call: ast.Call) -> Node:
+def _of_type(parser: Reader, call: ast.Call) -> Node:
     variable = _type(parser, parser.arguments(call, 1)[0])
     return parser.make(call, "host", value=type_fact(parser, variable, _name(call)))
 
 
-def _along_over(parser: "Parser", call: ast.Call, count: int = 1) -> list[Node]:
+def _along_over(parser: Reader, call: ast.Call, count: int = 1) -> list[Node]:
     hint = "; for two values, use maximum or minimum" if _name(call) in ("max", "min") else ""
     nodes = parser.arguments(call, count, hint)
     if parser.op.over is None:
@@ -71,35 +68,35 @@ def _along_over(parser: "Parser", call: ast.Call, count: int = 1) -> list[Node]:
     return [parser.parse(node) for node in nodes]
 
 
-def _reduction(parser: "Parser", call: ast.Call) -> Node:
+def _reduction(parser: Reader, call: ast.Call) -> Node:
     return parser.make(call, _name(call), *_along_over(parser, call))
 
 
-def _scan(parser: "Parser", call: ast.Call) -> Node:
+def _scan(parser: Reader, call: ast.Call) -> Node:
     return parser.graph.place(_name(call), *_along_over(parser, call))
 
 
-def linear_scan(parser: "Parser", call: ast.Call) -> Node:
+def linear_scan(parser: Reader, call: ast.Call) -> Node:
     factor, start, term = _along_over(parser, call, 3)
     return parser.graph.place(_name(call), factor, term, value=start)
 
 
-def _count(parser: "Parser", call: ast.Call) -> Node:
+def _count(parser: Reader, call: ast.Call) -> Node:
     _along_over(parser, call, 0)
     return parser.make(call, "host", value=COUNT)
 
 
-def _mean(parser: "Parser", call: ast.Call) -> Node:
+def _mean(parser: Reader, call: ast.Call) -> Node:
     total = parser.make(call, "sum", *_along_over(parser, call))
     return parser.make(call, "divide", total, parser.make(call, "host", value=COUNT))
 
 
-def _quantifier(parser: "Parser", call: ast.Call) -> Node:
+def _quantifier(parser: Reader, call: ast.Call) -> Node:
     truth = parser.make(call, "cast", *_along_over(parser, call), value=AS_BOOL)
     return parser.make(call, "max" if _name(call) == "any" else "min", truth)
 
 
-def _search(parser: "Parser", call: ast.Call) -> Node:
+def _search(parser: Reader, call: ast.Call) -> Node:
     """The first position that holds the extreme. That is NaN if there is one."""
     extreme = _name(call).removeprefix("arg")
     formula = f"min(where(a == {extreme}(a) or isnan(a), coord(), {INT64.range[1]}))"
@@ -109,14 +106,14 @@ def _search(parser: "Parser", call: ast.Call) -> Node:
     return found
 
 
-def _axis(parser: "Parser", node: ast.expr) -> Node:
+def _axis(parser: Reader, node: ast.expr) -> Node:
     axis = parser.parse(node)
     if not axis.is_uniform or Typer({}, lambda _: False).infer(axis) != Weak.INT:
         raise parser.code.error(node, "an axis is an integer that follows from the attributes")
     return axis
 
 
-def _index(parser: "Parser", node: ast.expr) -> Node:
+def _index(parser: Reader, node: ast.expr) -> Node:
     index = parser.parse(node)
     is_one = index.op == "cast" and index.value.fixed == INT64
     return (
@@ -124,7 +121,7 @@ def _index(parser: "Parser", node: ast.expr) -> Node:
     )
 
 
-def _coord(parser: "Parser", call: ast.Call) -> Node:
+def _coord(parser: Reader, call: ast.Call) -> Node:
     parser.refuse_inlined(call)
     if call.args or call.keywords:
         return parser.graph.place("coord", value=_axis(parser, parser.arguments(call, 1)[0]))
@@ -132,7 +129,7 @@ def _coord(parser: "Parser", call: ast.Call) -> Node:
     return parser.graph.place("position", value=False)
 
 
-def _at(parser: "Parser", call: ast.Call) -> Node:
+def _at(parser: Reader, call: ast.Call) -> Node:
     parser.refuse_inlined(call)
     nodes = parser.arguments(call, 3)
     values, axis, index = parser.parse(nodes[0]), _axis(parser, nodes[1]), _index(parser, nodes[2])
@@ -143,7 +140,7 @@ def _at(parser: "Parser", call: ast.Call) -> Node:
     return parser.graph.place(_name(call), values, index, value=axis, level=level)
 
 
-def _uniform(parser: "Parser", call: ast.Call) -> Node:
+def _uniform(parser: Reader, call: ast.Call) -> Node:
     parser.refuse_inlined(call)
     bound = parser.bind(call, ["seed", "offset"], ["seed"])
     offset = _index(parser, bound["offset"]) if "offset" in bound else parser.graph.literal(0)
@@ -151,7 +148,7 @@ def _uniform(parser: "Parser", call: ast.Call) -> Node:
     return parser.make(call, "philox", position, _index(parser, bound["seed"]), offset)
 
 
-def _expand_dims(parser: "Parser", call: ast.Call) -> Node:
+def _expand_dims(parser: Reader, call: ast.Call) -> Node:
     """The program has lined the input up already."""
     parser.refuse_inlined(call)
     return parser.lined_up(call.args[0])

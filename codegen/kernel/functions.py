@@ -1,5 +1,6 @@
 """The functions of the kernel language. runtime/opforge/kernels/math.h has their code."""
 
+import ast
 from dataclasses import dataclass
 
 
@@ -117,6 +118,30 @@ FUNCTIONS: dict[str, Function] = {
     # Not y * (1 - y), which cancels to zero for large a.
     "sigmoid": Function("float", ("g * y * sigmoid(-a)",), 4),
     "softplus": Function("float", ("g * sigmoid(a)",), 4),
+}
+
+# The function that each operator stands for.
+OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.USub: "negative",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+    ast.Invert: "bitwise_invert",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
 }
 
 # Those that take far more than one instruction.

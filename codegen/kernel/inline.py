@@ -1,52 +1,16 @@
 """The call of an element-wise op within a kernel, which takes that op's body in."""
 
 import ast
-import copy
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..catalogue.model import Attr, Op
 from ..diagnostics import CatalogueError
 from ..limits import MAX_CALL_DEPTH
 from .graph import Node
+from .reader import CallSite, Reader
 from .subscripts import has_subscripts
 
-if TYPE_CHECKING:
-    from .parser import Parser
 
-
-@dataclass(frozen=True)
-class CallSite:
-    """Where an op is inlined, which decides the choices in its body."""
-
-    parser: "Parser"
-    call: ast.Call
-    words: Mapping[str, ast.expr]
-    given: Collection[str]
-
-    def callers(self) -> list[Op]:
-        return [self.parser.op, *(self.parser.site.callers() if self.parser.site else [])]
-
-    def decide(self, condition: ast.expr, callee: Op) -> Node | None:
-        match condition:
-            case ast.Compare(
-                ast.Name(name), [ast.Is() | ast.IsNot() as test], [ast.Constant(None)]
-            ):
-                if any(arg.name == name for arg in callee.inputs):
-                    return self.parser.graph.literal(
-                        (name in self.given) == isinstance(test, ast.IsNot)
-                    )
-            case ast.Compare(ast.Name(name), [test], [other]) if name in self.words:
-                if not any(isinstance(part, ast.Name) for part in ast.walk(other)):
-                    outside = copy.deepcopy(ast.Compare(self.words[name], [test], [other]))
-                    for part in ast.walk(outside):
-                        ast.copy_location(part, self.call)
-                    return self.parser.parse(outside)
-        return None
-
-
-def call_site(parser: "Parser", call: ast.Call, callee: Op) -> tuple[CallSite, dict[str, Node]]:
+def call_site(parser: Reader, call: ast.Call, callee: Op) -> tuple[CallSite, dict[str, Node]]:
     """With the names that the callee's body sees."""
     callers = [parser.op, *(parser.site.callers() if parser.site else [])]
     if callee in callers:
@@ -71,7 +35,7 @@ def call_site(parser: "Parser", call: ast.Call, callee: Op) -> tuple[CallSite, d
     return CallSite(parser, call, words, set(given)), names
 
 
-def _word(parser: "Parser", call: ast.Call, attr: Attr, given: ast.expr | None) -> ast.expr:
+def _word(parser: Reader, call: ast.Call, attr: Attr, given: ast.expr | None) -> ast.expr:
     """What the callee's word attribute stands for: a word, or such an attribute of the caller."""
     own = {other.name: other.words for other in parser.op.attrs}
     given = given or ast.Constant(attr.default)

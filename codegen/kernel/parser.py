@@ -3,26 +3,23 @@
 import ast
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from .. import cxx
-from ..catalogue.model import Catalogue, Op
 from ..catalogue.source import Code, Value
 from ..diagnostics import CatalogueError, Location, unknown
 from ..limits import MAX_KERNEL_DEPTH, MAX_KERNEL_TERMS
 from ..rules import values
 from ..rules.functions import RULE_FUNCTIONS
-from ..rules.op_calls import OPERATORS
-from ..rules.scope import Scope
 from ..rules.translator import Translator
 from .builtins import BUILTINS, finfo, linear_scan
-from .functions import FUNCTIONS, LINEAR_SCANS, PRIVATE
-from .graph import Graph, Host, Node
-from .inline import CallSite, call_site
-from .lineups import new_axes
+from .functions import FUNCTIONS, LINEAR_SCANS, OPERATORS, PRIVATE
+from .graph import Host, Node
+from .inline import call_site
+from .reader import Reader
 
-_OPERATORS = {sign: name for sign, name in OPERATORS.items() if name in FUNCTIONS} | {
+_OPERATORS = OPERATORS | {
     ast.Not: "logical_not",
     ast.And: "logical_and",
     ast.Or: "logical_or",
@@ -37,33 +34,7 @@ def _formula(text: str) -> Code:
     return Code.parse(Value(text, Location("formula")))
 
 
-class Parser:
-    """`scope` is None for a body that sees only `names`: a formula, or an op that is inlined."""
-
-    def __init__(
-        self,
-        graph: Graph,
-        op: Op,
-        catalogue: Catalogue,
-        code: Code,
-        names: Mapping[str, Node],
-        scope: Scope | None = None,
-        site: CallSite | None = None,
-    ) -> None:
-        self.graph = graph
-        self.op = op
-        self.catalogue = catalogue
-        self.code = code
-        self.names = dict(names)
-        self.scope = scope
-        self.site = site
-        is_built_in = catalogue.built_in.ops.get(op.name) is op
-        self.sees_private = is_built_in or (scope is None and site is None)
-        self.types = {variable.name: variable for variable in op.types}
-        self.guarded: set[str] = set()  # Arguments that an enclosing `if` has compared with None.
-        self._of_host = [*(attr.name for attr in op.attrs), *op.dim_names]
-        self._not_lined_up = {arg.name for arg in new_axes(op)} if scope else set()
-
+class Parser(Reader):
     def outputs(self) -> list[Node]:
         for target, value in self.code.assignments():
             self.names[target.id] = self.assigned(value, target.id)
@@ -122,11 +93,6 @@ class Parser:
                 return self._call(node, name)
         raise self.code.error(node, f"'{ast.unparse(node)}' is not allowed in a kernel")
 
-    def make(self, at: ast.expr, op: str, *args: Node, value: object = None) -> Node:
-        if self.scope is not None:
-            self.graph.at = self.code.locate(at)
-        return self.graph.make(op, *args, value=value)
-
     def _fold(self, at: ast.expr, op: str, args: list[Node]) -> Node:
         return (
             args[0]
@@ -135,25 +101,8 @@ class Parser:
         )
 
     def formula(self, text: str, names: Mapping[str, Node]) -> Node:
-        """An expression in the kernel language that sees only `names`."""
         code = _formula(text)
         return Parser(self.graph, self.op, self.catalogue, code, names).parse(code.expression)
-
-    def arguments(self, call: ast.Call, count: int, hint: str = "") -> list[ast.expr]:
-        if call.keywords or len(call.args) != count:
-            cause = f"{ast.unparse(call.func)} takes {count} positional arguments{hint}"
-            raise self.code.error(call, cause)
-        return call.args
-
-    def bind(
-        self, call: ast.Call, names: Sequence[str], needed: Sequence[str]
-    ) -> dict[str, ast.expr]:
-        return Translator(self.code, Scope(self.op), {}).bind(call, names, needed)
-
-    def refuse_inlined(self, node: ast.expr) -> None:
-        if self.site is not None:
-            cause = f"{self.op.name} cannot be inlined: its body uses '{ast.unparse(node)}'"
-            raise CatalogueError(self.graph.at, cause)
 
     def lined_up(self, node: ast.expr) -> Node:
         found = self._name(node, ast.unparse(node))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..catalogue.model import TensorArg
-from ..rules.op_calls import OPERATORS
+from .functions import OPERATORS
 from .graph import Node, in_order
 from .regions import Kind, Region, RowPlan, Write
 

@@ -14,9 +14,6 @@ from ..rules.op_calls import descriptor
 from ..rules.types import type_variable_cxx
 from .elements import axes_cxx, host_values, new_axes_cxx
 
-# The built-in ops that stand for functions of another name.
-_OP_NAMES = {"at": "read_at", "coord": "coordinates", "position": "coordinates"}
-
 # The functions whose derivative may be infinite or NaN at a finite point.
 _PARTIAL = {name for name, function in FUNCTIONS.items() if function.takes == "float"} | {"pow"}
 
@@ -25,12 +22,11 @@ Branch = tuple[tuple[Node, bool], ...]
 
 
 class Expansion:
-    """The rows of an expansion::Program. Each function is the built-in op of the same name."""
+    """The rows of an expansion::Program."""
 
     def __init__(self, program: Program, catalogue: Catalogue) -> None:
         self.program = program
         self._catalogue = catalogue
-        self.ops = catalogue.built_in.ops
         self.parser = Parser(program.graph, program.op, catalogue, program.op.body, {})
         self.callees: list[Op] = []
         self._rows: dict[str, int] = {}
@@ -63,14 +59,13 @@ class Expansion:
         return self._row("ReducedTerms", step) if arg in self.program.reduced else step
 
     def _row(self, action: str, *args: int, op: str | None = None) -> int:
-        op = op and _OP_NAMES.get(op, op)
         fields = [f"Step::k{action}", cxx.braces(map(str, args))]
         if op is not None:
-            if op not in self.ops:
+            if (callee := self._catalogue.op_for(op)) is None:
                 cause = f"its higher derivatives need a built-in op named '{op}'"
                 raise CatalogueError(self.program.op.at, cause)
-            self.callees.append(self.ops[op])
-            fields.append(f"&{descriptor(self.ops[op].namespace, op)}")
+            self.callees.append(callee)
+            fields.append(f"&{descriptor(callee.namespace, callee.name)}")
         return self._rows.setdefault(cxx.braces(fields), len(self._rows))
 
     def _cast(self, step: int, variable: TypeVariable) -> int:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from ..catalogue.model import Catalogue, TypeVariable
+from ..catalogue.dtypes import DType
+from ..catalogue.model import Catalogue, TypeVariable, evaluate_type
 from ..kernel.graph import Node, in_order
 from ..kernel.typer import Typer
 from ..kernel.variants import distinct_assignments, key_for
 from ..nests.schedule import Launch
 from ..output import render
+from . import every_form
 from .functors import Members, machine_types
 from .nest_cpu import CpuText
 from .nest_cuda import CudaText
@@ -69,17 +71,29 @@ def nest_table(name: str, launch: Launch, catalogue: Catalogue) -> NestTable:
                 f"{text}\nusing Compiled = {struct};",
             )
         )
-        forms = (
-            tuple(
-                likely.stored(a.array.arg.type, d)
-                if a.array in program.arrays.values() and a.array.arg
-                else d
-                for a, d in zip(operands.all, dtypes, strict=True)
-            )
-            for likely in likely_types(program.op, key, types, catalogue)
-        )
-        table.launchers += (
-            Launcher(index, struct, "kNests", "kSum", tuple(machine_types(own)), ())
-            for own in dict.fromkeys(forms)
-        )
+        forms = _forms(launch, operands, dict(zip(key, types, strict=True)), dtypes, catalogue)
+        table.launchers += (Launcher(index, struct, "kNests", "kSum", own, ()) for own in forms)
     return table
+
+
+def _forms(
+    launch: Launch,
+    operands: Operands,
+    key: dict[TypeVariable, DType],
+    computed: list[DType],
+    catalogue: Catalogue,
+) -> list[every_form.Forms]:
+    program = launch.program
+    args = [a.array.arg if a.array in program.arrays.values() else None for a in operands.all]
+    pairs = list(zip(args, computed, strict=True))
+    if catalogue.needs_every_form:
+        stored = [
+            [evaluate_type(arg.type, types) if arg else dtype for arg, dtype in pairs]
+            for types in every_form.assignments(program, key, catalogue)
+        ]
+    else:
+        stored = [
+            [likely.stored(arg.type, dtype) if arg else dtype for arg, dtype in pairs]
+            for likely in likely_types(program.op, list(key), list(key.values()), catalogue)
+        ]
+    return every_form.distinct(program, (tuple(map(every_form.form, own)) for own in stored))

@@ -94,7 +94,7 @@ class LoweredOp:
     def headers(self) -> list[str]:
         """Those that only some ops' host code includes."""
         native = ["native/native.h"] * (self.op.body_kind == "native")
-        return native + ["dispatch/subscripts.h"] * has_subscripts(self.op)
+        return native + ["bodies/subscripts.h"] * has_subscripts(self.op)
 
 
 def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:

@@ -12,6 +12,7 @@ from ..kernel.regions import Kind, Region, Write
 from ..kernel.row_plan import is_per_row
 from ..kernel.variants import Variant, variants
 from ..output import render
+from .every_form import region_forms
 from .functors import Functor, element_functor, machine_types, narrow_casts
 from .row_program import RowProgram, combiner_of, may_add_bits, per_row_bits
 
@@ -112,6 +113,13 @@ def kernel_table(name: str, region: Region, catalogue: Catalogue) -> KernelTable
                 table.direct_loops.append(
                     Loop(loop, reprs(variant.key), reprs([*inputs, *outputs]))
                 )
+    if catalogue.needs_every_form:
+        table.launchers = [
+            launcher
+            for index, (variant, functor) in enumerate(zip(found, functors, strict=True))
+            for forms in region_forms(region, key, variant, catalogue)
+            for launcher in _paths(index, functor.name, region, forms)
+        ]
     return table
 
 
@@ -225,15 +233,20 @@ def _launchers(
         "cuda::Position" if node.is_position else form
         for node, form in zip(region.operands, machine_types(inputs), strict=True)
     )
+    written = tuple(
+        "cuda::Summed<float>" if _is_likely_summed(region, write) else form
+        for write, form in zip(region.writes, machine_types(outputs), strict=True)
+    )
+    return _paths(variant, functor, region, read + written)
+
+
+def _paths(variant: int, functor: str, region: Region, forms: tuple[str, ...]) -> list[Launcher]:
+    read, written = forms[: len(region.operands)], forms[len(region.operands) :]
     if region.combiner is None:
-        written = tuple(
-            "cuda::Summed<float>" if _is_likely_summed(region, write) else form
-            for write, form in zip(region.writes, machine_types(outputs), strict=True)
-        )
         path = "kRowProgram" if region.kind == Kind.ROW else "kMap"
         return [Launcher(variant, functor, path, "kSum", read, written)]
     paths = ["kStrided"]
-    if len(inputs) == 1 and inputs[0].name in _HOT_DTYPES:
+    if len(read) == 1 and read[0] in map(cxx.machine_type, _HOT_DTYPES):
         paths += ["kDenseRows"] + ["kDenseColumns"] * (region.program.op.over != "all")
     return [
         Launcher(variant, functor, path, cxx.enumerator(region.combiner), read, ())

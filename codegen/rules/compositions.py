@@ -31,7 +31,6 @@ _FOR_REWRITTEN = {
     f"{claim}__rows": plain(f"composition::{claim}_rows", TENSOR, {"x": TENSOR})
     for claim in ("whole", "kept", "squeezed")
 }
-_UPDATE_OPS = ("assign", "stop_gradient")
 
 
 class Composition(OpsTranslator):
@@ -55,7 +54,7 @@ class Composition(OpsTranslator):
     def _updates(self, values: Sequence[Expression]) -> list[str]:
         if not values:
             return []
-        used = [self.catalogue.built_in.ops[name] for name in _UPDATE_OPS]
+        used = list(filter(None, map(self.catalogue.op_for, ("overwrite", "stop_gradient"))))
         self.callees |= dict.fromkeys(used)
         pairs = zip(self.op.silent_updates.values(), values, strict=True)
         updates = cxx.braces(f"{{{self.op.inputs.index(arg)}, {own.cxx}}}" for arg, own in pairs)

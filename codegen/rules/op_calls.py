@@ -29,31 +29,6 @@ from .values import (
     list_of,
 )
 
-# The op that each operator on tensors stands for.
-OPERATORS: dict[type[ast.AST], str] = {
-    ast.Add: "add",
-    ast.Sub: "subtract",
-    ast.Mult: "multiply",
-    ast.Div: "divide",
-    ast.FloorDiv: "floor_divide",
-    ast.Mod: "remainder",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.USub: "negative",
-    ast.BitAnd: "bitwise_and",
-    ast.BitOr: "bitwise_or",
-    ast.BitXor: "bitwise_xor",
-    ast.LShift: "bitwise_left_shift",
-    ast.RShift: "bitwise_right_shift",
-    ast.Invert: "bitwise_invert",
-    ast.Eq: "equal",
-    ast.NotEq: "not_equal",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
-}
-
 
 def descriptor(namespace: str, name: str) -> str:
     return f"::{namespace}::descriptors::{cxx.identifier(name)}"
@@ -96,11 +71,11 @@ class OpsTranslator(Translator):
         self, node: ast.expr, sign: ast.AST, operands: list[ast.expr]
     ) -> Expression | None:
         """None where the operator is about numbers."""
-        name = OPERATORS.get(type(sign))
-        if name is None or not any(map(self._has_tensor, operands)):
+        callee = self.catalogue.operator(sign)
+        if callee is None or not any(map(self._has_tensor, operands)):
             return None
-        call = ast.copy_location(ast.Call(ast.Name(name), operands, []), node)
-        return self._call_op(self.catalogue.built_in.ops[name], call, node)
+        call = ast.copy_location(ast.Call(ast.Name(callee.name), operands, []), node)
+        return self._call_op(callee, call, node)
 
     def _has_tensor(self, node: ast.expr) -> bool:
         if isinstance(node, ast.BinOp):  # Without translating it, which would repeat at each level.

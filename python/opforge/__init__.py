@@ -3,8 +3,35 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from opforge import _compiler, _cuda_libraries, _inspection, _methods, ops
-from opforge._arrays import asarray
+from opforge import _helpers, ops
+from opforge._array_api import inspection as _inspection
+from opforge._array_api import methods as _methods
+from opforge._array_api.creation import (
+    arange,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from opforge._array_api.dtypes import astype, can_cast, finfo, iinfo, isdtype, result_type
+from opforge._array_api.elements import clip, conj, diff, imag, real
+from opforge._array_api.inspection import __array_namespace_info__
+from opforge._array_api.manipulation import broadcast_arrays, meshgrid, repeat, reshape
+from opforge._array_api.products import tensordot, vecdot
+from opforge._array_api.searching import (
+    one_hot,
+    searchsorted,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
 from opforge._core import (
     AxisError,
     CompilerError,
@@ -22,41 +49,19 @@ from opforge._core import (
     set_num_threads,
     synchronize,
 )
-from opforge._creation import (
-    arange,
-    empty,
-    empty_like,
-    eye,
-    full,
-    full_like,
-    linspace,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
-from opforge._dlpack import from_dlpack
-from opforge._dtypes import astype, can_cast, finfo, iinfo, isdtype, result_type
-from opforge._elements import clip, conj, diff, imag, real
-from opforge._gradients import grad, value_and_grad, vjp
-from opforge._graphs import Graph, graph
-from opforge._inspection import __array_namespace_info__
-from opforge._manipulation import broadcast_arrays, meshgrid, repeat, reshape
-from opforge._plugins import CatalogueError, Plugin, load
-from opforge._products import tensordot, vecdot
-from opforge._searching import (
-    one_hot,
-    searchsorted,
-    unique_all,
-    unique_counts,
-    unique_inverse,
-    unique_values,
-)
-from opforge._specs import Spec, infer
+from opforge._interchange.arrays import asarray
+from opforge._interchange.dlpack import from_dlpack
+from opforge._loading import compiler as _compiler
+from opforge._loading import cuda_libraries as _cuda_libraries
+from opforge._loading.plugins import CatalogueError, Plugin, load
+from opforge._transforms.gradients import grad, jvp, value_and_grad, vjp
+from opforge._transforms.graphs import Graph, graph
+from opforge._transforms.specs import Spec, infer
 
 __array_api_version__ = _inspection.VERSIONS[-1]
 __version__: str = _compiler.BUILD["version"]
 newaxis = None
+_source_hash = _compiler.source_hash  # Wheels of catalogues check it.
 
 __all__ = [
     "AxisError",
@@ -99,6 +104,7 @@ __all__ = [
     "infer",
     "instruction_set",
     "isdtype",
+    "jvp",
     "linspace",
     "load",
     "meshgrid",
@@ -139,4 +145,5 @@ else:
     __all__ += [name for name in ops.__all__ if name not in __all__]
 
 _methods.add_to(Tensor)
+_helpers.hand_to_core()
 _cuda_libraries.prefer_pips_copies()

@@ -1,7 +1,6 @@
 #include "arguments.h"
 
 #include "opforge/dispatch/recorder.h"
-#include "view_memo.h"
 
 namespace opforge::python {
 namespace {
@@ -130,10 +129,9 @@ class Reader {
 
  private:
   void refuse_unknown_size(PyObject* value) const {
-    const nb::module_ sizes = nb::module_::import_("opforge._sizes");
-    if (!nb::isinstance(value, sizes.attr("UnknownSize"))) return;
+    if (!nb::isinstance(value, helpers.unknown_size)) return;
     const std::string message = text(op_.name, ": ", name_, " cannot be an unknown size");
-    PyErr_SetString(sizes.attr("UnknownSizeError").ptr(), message.c_str());
+    PyErr_SetString(helpers.unknown_size_error.ptr(), message.c_str());
     throw nb::python_error();
   }
 
@@ -160,7 +158,7 @@ class Reader {
 std::optional<Tensor> tensor_from(PyObject* value) {
   if (const Tensor* tensor = as_tensor(value)) return *tensor;
   if (!nb::hasattr(value, "__array_interface__")) return std::nullopt;
-  return *as_tensor(call_package("_arrays", "as_tensor", nb::handle(value)).ptr());
+  return *as_tensor(call_helper(helpers.as_tensor, nb::handle(value)).ptr());
 }
 
 nb::object wrap_output(const TensorSpec& spec, std::vector<Tensor>& tensors) {
@@ -210,24 +208,12 @@ void Arguments::add_attr(const AttrSpec& spec, PyObject* value) {
   if (spec.type == AttrType::kDevice) operands_.set_device(std::get<Device>(attrs_.back()));
 }
 
-Tensor Arguments::call_for_one(std::span<const Input> operands) const {
-  Tensor result;
-  const Output output = Output::fresh(result);
-  opforge::call(op_, operands, attrs_, {&output, 1});
-  return result;
-}
-
-Tensor Arguments::call_for_view(std::span<const Input> operands) const {
-  const ViewMemo memo(op_, operands, attrs_);
-  if (std::optional<Tensor> view = memo.recall()) return std::move(*view);
-  Tensor result = call_for_one(operands);
-  memo.remember(result);
-  return result;
-}
-
 nb::object Arguments::call() {
   if (op_.outputs.size() == 1 && !op_.outputs[0].list) {
-    return wrap(op_.returns_views ? call_for_view(inputs()) : call_for_one(inputs()));
+    Tensor result;
+    const Output output = Output::fresh(result);
+    opforge::call(op_, inputs(), attrs_, {&output, 1});
+    return wrap(std::move(result));
   }
   Results results = opforge::call(op_, inputs(), attrs_);
   if (results.size() == 1) return wrap_output(op_.outputs[0], results[0]);

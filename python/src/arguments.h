@@ -43,8 +43,6 @@ class Arguments {
 
  private:
   bool try_add_other(PyObject* value);
-  Tensor call_for_one(std::span<const Input> operands) const;
-  Tensor call_for_view(std::span<const Input> operands) const;
   Input tensors_of(const TensorSpec& spec, PyObject* value);
 
   const Op& op_;

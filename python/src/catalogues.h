@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "objects.h"
-#include "opforge/dispatch/op.h"
+#include "opforge/core/op.h"
 
 namespace opforge::python {
 

@@ -1,7 +1,5 @@
 // DLPack's capsules. _dlpack.py has the protocol around them.
-#include "dlpack.h"
-
-#include <nanobind/ndarray.h>
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/optional.h>
 
 #include <functional>
@@ -14,47 +12,34 @@
 namespace opforge::python {
 namespace {
 
-namespace dl = nb::dlpack;
-
-// DLManagedTensor and DLManagedTensorVersioned, which nanobind keeps to itself.
-struct Unversioned {
-  static constexpr const char* kName = "dltensor";
-  static constexpr const char* kUsedName = "used_dltensor";
-
-  dl::dltensor tensor;
-  void* context = nullptr;
-  void (*deleter)(Unversioned*) = nullptr;
-};
-
-struct Versioned {
-  static constexpr const char* kName = "dltensor_versioned";
-  static constexpr const char* kUsedName = "used_dltensor_versioned";
-  static constexpr uint64_t kReadOnly = 1;
-  static constexpr uint64_t kIsCopied = 2;
-
-  uint32_t major = dl::major_version;
-  uint32_t minor = dl::minor_version;
-  void* context = nullptr;
-  void (*deleter)(Versioned*) = nullptr;
-  uint64_t flags = 0;
-  dl::dltensor tensor;
-};
+template <class Managed>
+constexpr bool kIsVersioned = std::is_same_v<Managed, DLManagedTensorVersioned>;
+template <class Managed>
+constexpr const char* kCapsuleName = kIsVersioned<Managed> ? "dltensor_versioned" : "dltensor";
+template <class Managed>
+constexpr const char* kUsedName =
+    kIsVersioned<Managed> ? "used_dltensor_versioned" : "used_dltensor";
 
 consteval FloatFormat layout(int exponent, int mantissa, int bias, Specials specials) {
   return narrow_format(exponent, mantissa, bias, specials, Overflow::kNan);
 }
 
-// By layout, as a catalogue may give a dtype any name.
-constexpr std::pair<FloatFormat, dl::dtype_code> kNarrowCodes[] = {
-    {layout(5, 10, 15, Specials::kIeee), dl::dtype_code::Float},
-    {layout(8, 7, 127, Specials::kIeee), dl::dtype_code::Bfloat},
-    {layout(3, 4, 3, Specials::kIeee), dl::dtype_code::Float8_E3M4},
-    {layout(4, 3, 7, Specials::kIeee), dl::dtype_code::Float8_E4M3},
-    {layout(4, 3, 11, Specials::kFnuz), dl::dtype_code::Float8_E4M3B11FNUZ},
-    {layout(4, 3, 7, Specials::kNan), dl::dtype_code::Float8_E4M3FN},
-    {layout(4, 3, 8, Specials::kFnuz), dl::dtype_code::Float8_E4M3FNUZ},
-    {layout(5, 2, 15, Specials::kIeee), dl::dtype_code::Float8_E5M2},
-    {layout(5, 2, 16, Specials::kFnuz), dl::dtype_code::Float8_E5M2FNUZ},
+struct NarrowFloat {
+  FloatFormat layout;  // Dtypes are matched by this, as a catalogue may give them any name.
+  DLDataTypeCode code;
+  const char* name;  // In NumPy with ml_dtypes, and in PyTorch.
+};
+
+constexpr NarrowFloat kNarrowFloats[] = {
+    {layout(5, 10, 15, Specials::kIeee), kDLFloat, "float16"},
+    {layout(8, 7, 127, Specials::kIeee), kDLBfloat, "bfloat16"},
+    {layout(3, 4, 3, Specials::kIeee), kDLFloat8_e3m4, "float8_e3m4"},
+    {layout(4, 3, 7, Specials::kIeee), kDLFloat8_e4m3, "float8_e4m3"},
+    {layout(4, 3, 11, Specials::kFnuz), kDLFloat8_e4m3b11fnuz, "float8_e4m3b11fnuz"},
+    {layout(4, 3, 7, Specials::kNan), kDLFloat8_e4m3fn, "float8_e4m3fn"},
+    {layout(4, 3, 8, Specials::kFnuz), kDLFloat8_e4m3fnuz, "float8_e4m3fnuz"},
+    {layout(5, 2, 15, Specials::kIeee), kDLFloat8_e5m2, "float8_e5m2"},
+    {layout(5, 2, 16, Specials::kFnuz), kDLFloat8_e5m2fnuz, "float8_e5m2fnuz"},
 };
 
 // Whether each code means the same number.
@@ -63,19 +48,28 @@ bool same_layout(const FloatFormat& a, const FloatFormat& b) {
          a.specials == b.specials;
 }
 
-constexpr dl::dtype_code kCodesByKind[] = {dl::dtype_code::Bool, dl::dtype_code::Int,
-                                           dl::dtype_code::UInt, dl::dtype_code::Float};
+const NarrowFloat* narrow_float(DType dtype) {
+  const auto* found = std::find_if(
+      std::begin(kNarrowFloats), std::end(kNarrowFloats),
+      [&](const NarrowFloat& row) { return same_layout(row.layout, dtype.info()->format); });
+  return found != std::end(kNarrowFloats) ? found : nullptr;
+}
 
-std::optional<dl::dtype> describe(DType dtype) {
-  dl::dtype_code code = kCodesByKind[static_cast<int>(dtype.kind())];
+const char* numpy_name(DType dtype) {
+  if (!dtype.is_narrow()) return dtype.info()->name;
+  return narrow_float(dtype) != nullptr ? narrow_float(dtype)->name : nullptr;
+}
+
+constexpr DLDataTypeCode kCodesByKind[] = {kDLBool, kDLInt, kDLUInt, kDLFloat};
+
+std::optional<DLDataType> describe(DType dtype) {
+  DLDataTypeCode code = kCodesByKind[static_cast<int>(dtype.kind())];
   if (dtype.is_narrow()) {
-    const auto* found =
-        std::find_if(std::begin(kNarrowCodes), std::end(kNarrowCodes),
-                     [&](const auto& row) { return same_layout(row.first, dtype.info()->format); });
-    if (found == std::end(kNarrowCodes)) return std::nullopt;
-    code = found->second;
+    const NarrowFloat* found = narrow_float(dtype);
+    if (found == nullptr) return std::nullopt;
+    code = found->code;
   }
-  return dl::dtype{static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype.bytes()), 1};
+  return DLDataType{static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype.bytes()), 1};
 }
 
 template <class... Parts>
@@ -83,21 +77,21 @@ template <class... Parts>
   throw nb::buffer_error(text(parts...).c_str());
 }
 
-DType dtype_of_dlpack(dl::dtype given, DTypeLists lists) {
-  for (const auto& dtypes : lists) {
-    for (const DTypeInfo* info : dtypes) {
-      if (8 * info->bytes == given.bits && describe(DType(info)) == given) return DType(info);
-    }
+// Several catalogues may have a dtype of that layout. The first is taken.
+DType dtype_of_dlpack(DLDataType given) {
+  for (const DTypeInfo* info : known_dtypes()) {
+    if (8 * info->bytes != given.bits || given.lanes != 1) continue;
+    const std::optional<DLDataType> own = describe(DType(info));
+    if (own && own->code == given.code) return DType(info);
   }
   refuse("from_dlpack: opforge has no dtype for DLPack's code ", given.code, " with ", given.bits,
          " bits and ", given.lanes, " lanes");
 }
 
-Device device_from(dl::device given) {
+Device device_from(DLDevice given) {
   const int type = given.device_type;
-  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return Device::cpu();
-  if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value)
-    return Device::cuda(given.device_id);
+  if (type == kDLCPU || type == kDLCUDAHost) return Device::cpu();
+  if (type == kDLCUDA || type == kDLCUDAManaged) return Device::cuda(given.device_id);
   refuse("from_dlpack: DLPack's device type ", type, " is neither the CPU nor CUDA");
 }
 
@@ -118,19 +112,19 @@ void release_in_turn(std::function<void()> release) {
 }
 
 template <class Managed>
-Tensor consume(PyObject* capsule, DTypeLists dtypes) {
-  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
-  PyCapsule_SetName(capsule, Managed::kUsedName);
+Tensor consume(PyObject* capsule) {
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
+  PyCapsule_SetName(capsule, kUsedName<Managed>);
   BorrowOptions options;
   options.owner = std::shared_ptr<Managed>(managed, [](Managed* done) {
     if (done->deleter != nullptr) release_in_turn([done] { done->deleter(done); });
   });
-  if constexpr (std::is_same_v<Managed, Versioned>) {
-    if (managed->major != dl::major_version)
-      refuse("from_dlpack: DLPack ", managed->major, " is not supported");
-    options.read_only = (managed->flags & Versioned::kReadOnly) != 0;
+  if constexpr (kIsVersioned<Managed>) {
+    if (managed->version.major != DLPACK_MAJOR_VERSION)
+      refuse("from_dlpack: DLPack ", managed->version.major, " is not supported");
+    options.read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
   }
-  const dl::dltensor& given = managed->tensor;
+  const DLTensor& given = managed->dl_tensor;
   options.device = device_from(given.device);
   const Shape shape(given.shape, given.shape + given.ndim);
   element_count(shape);  // Refuses a shape whose strides would overflow.
@@ -138,13 +132,13 @@ Tensor consume(PyObject* capsule, DTypeLists dtypes) {
                               ? Strides(given.strides, given.strides + given.ndim)
                               : contiguous_strides(shape);
   return Tensor::borrow(static_cast<char*>(given.data) + given.byte_offset,
-                        dtype_of_dlpack(given.dtype, dtypes), shape, strides, std::move(options));
+                        dtype_of_dlpack(given.dtype), shape, strides, std::move(options));
 }
 
 // The consumer's tensor holds a Tensor, and no Python object, so any thread may release it.
 template <class Managed>
 nb::object produce(const Tensor& x, Managed header, const std::optional<Stream>& consumer) {
-  const std::optional<dl::dtype> dtype = describe(x.dtype());
+  const std::optional<DLDataType> dtype = describe(x.dtype());
   if (!dtype) refuse("DLPack has no code for ", x.dtype());
   struct Export {
     Managed managed;
@@ -152,25 +146,26 @@ nb::object produce(const Tensor& x, Managed header, const std::optional<Stream>&
     std::optional<Stream> consumer;
   };
   auto* held = new Export{header, x, consumer};
-  const int type = x.device().is_cuda() ? nb::device::cuda::value : nb::device::cpu::value;
-  held->managed.tensor = {x.data(),
-                          {type, x.device().index},
-                          static_cast<int32_t>(x.ndim()),
-                          *dtype,
-                          const_cast<int64_t*>(held->source.shape().data()),
-                          const_cast<int64_t*>(held->source.strides().data()),
-                          0};
-  held->managed.context = held;
+  const DLDeviceType type = x.device().is_cuda() ? kDLCUDA : kDLCPU;
+  held->managed.dl_tensor = {x.data(),
+                             {type, x.device().index},
+                             static_cast<int32_t>(x.ndim()),
+                             *dtype,
+                             const_cast<int64_t*>(held->source.shape().data()),
+                             const_cast<int64_t*>(held->source.strides().data()),
+                             0};
+  held->managed.manager_ctx = held;
   held->managed.deleter = [](Managed* done) {
-    const std::unique_ptr<Export> given(static_cast<Export*>(done->context));
+    const std::unique_ptr<Export> given(static_cast<Export*>(done->manager_ctx));
     if constexpr (OPFORGE_WITH_CUDA) {
       // The consumer lets go once it has queued its work, which may be long before that has run.
       if (given->consumer) hold_until_done(given->source.shared_storage(), *given->consumer);
     }
   };
-  return nb::steal(PyCapsule_New(&held->managed, Managed::kName, [](PyObject* capsule) {
-    if (PyCapsule_IsValid(capsule, Managed::kName) == 0) return;  // A consumer has renamed it.
-    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
+  return nb::steal(PyCapsule_New(&held->managed, kCapsuleName<Managed>, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kCapsuleName<Managed>) == 0)
+      return;  // A consumer has renamed it.
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kCapsuleName<Managed>));
     unused->deleter(unused);
   }));
 }
@@ -178,15 +173,24 @@ nb::object produce(const Tensor& x, Managed header, const std::optional<Stream>&
 nb::object to_capsule(const Tensor& x, bool is_versioned, bool is_copied,
                       const std::optional<Stream>& consumer) {
   watch_aliases(x);
-  if (!is_versioned) return produce(x, Unversioned(), consumer);
-  Versioned header;
-  header.flags =
-      (x.is_read_only() ? Versioned::kReadOnly : 0) | (is_copied ? Versioned::kIsCopied : 0);
+  if (!is_versioned) return produce(x, DLManagedTensor{}, consumer);
+  DLManagedTensorVersioned header = {};
+  header.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  header.flags = (x.is_read_only() ? DLPACK_FLAG_BITMASK_READ_ONLY : 0) |
+                 (is_copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0);
   return produce(x, header, consumer);
 }
 
+Tensor from_capsule(nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName<DLManagedTensorVersioned>) != 0)
+    return consume<DLManagedTensorVersioned>(capsule.ptr());
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName<DLManagedTensor>) != 0)
+    return consume<DLManagedTensor>(capsule.ptr());
+  refuse("from_dlpack: ", nb::repr(capsule).c_str(), " is no DLPack capsule, or has been used");
+}
+
 Tensor import_capsule(nb::handle capsule) {
-  Tensor x = from_capsule(capsule, {known_dtypes()});
+  Tensor x = from_capsule(capsule);
   if constexpr (OPFORGE_WITH_CUDA) {
     if (x.device().is_cuda()) x = held_for_queued_work(x);
   }
@@ -196,15 +200,8 @@ Tensor import_capsule(nb::handle capsule) {
 
 }  // namespace
 
-Tensor from_capsule(nb::handle capsule, DTypeLists dtypes) {
-  if (PyCapsule_IsValid(capsule.ptr(), Versioned::kName) != 0)
-    return consume<Versioned>(capsule.ptr(), dtypes);
-  if (PyCapsule_IsValid(capsule.ptr(), Unversioned::kName) != 0)
-    return consume<Unversioned>(capsule.ptr(), dtypes);
-  refuse("from_dlpack: ", nb::repr(capsule).c_str(), " is no DLPack capsule, or has been used");
-}
-
 void bind_dlpack(nb::module_& module) {
+  module.def("numpy_name", numpy_name);
   module.def("from_capsule", import_capsule);
   module.def("to_capsule", to_capsule, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }

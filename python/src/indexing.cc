@@ -139,7 +139,7 @@ PyObject* get_item(PyObject* self, PyObject* key) {
     if (is_basic(items))
       return wrap(is_watched(x) ? view_at<OpSteps>(x, items) : view_at<StrideSteps>(x, items));
     if (Tensor picked = try_picking(x, items); picked.defined()) return wrap(std::move(picked));
-    return call_package("_indexing", "get_item", nb::handle(self), nb::handle(key));
+    return call_helper(helpers.get_items, nb::handle(self), nb::handle(key));
   });
 }
 
@@ -147,8 +147,8 @@ int set_item(PyObject* self, PyObject* key, PyObject* value) {
   const nb::object done = nb::steal(guarded([&]() -> nb::object {
     if (value == nullptr) fail<TypeError>("a tensor's elements cannot be deleted");
     if (try_putting(*as_tensor(self), items_of(key), value)) return nb::none();
-    const char* module = is_basic(items_of(key)) ? "_writes" : "_indexing";
-    return call_package(module, "set_item", nb::handle(self), nb::handle(key), nb::handle(value));
+    const nb::handle helper = is_basic(items_of(key)) ? helpers.set_view : helpers.set_items;
+    return call_helper(helper, nb::handle(self), nb::handle(key), nb::handle(value));
   }));
   return done.is_valid() ? 0 : -1;
 }

@@ -23,6 +23,13 @@ void bind_settings(nb::module_& module) {
       nb::arg("device") = "cpu", "Gives the memory that is kept for reuse back to the system.");
 }
 
+void set_helpers(const nb::kwargs& given) {
+  const auto kept = [&](const char* name) { return nb::object(given[name]).release(); };
+  helpers = {kept("as_tensor"),    kept("get_items"),         kept("set_items"),
+             kept("set_view"),     kept("overwrite"),         kept("built_in_derivatives"),
+             kept("unknown_size"), kept("unknown_size_error")};
+}
+
 void bind_gpus(nb::module_& module) {
   module.def("cuda_device_count", cuda_device_count, "How many GPUs this process can use.");
   module.def("gpu_name", [](int index) { return Gpu::get(index).name(); });
@@ -39,15 +46,15 @@ NB_MODULE(_core, module) {
   namespace python = opforge::python;
   nanobind::set_leak_warnings(false);  // Dtypes, and a program's global tensors, live to the end.
   python::bind_gil();
+  module.def("set_helpers", python::set_helpers);
   python::bind_errors(module);
   python::bind_dtypes_and_devices(module);
   python::bind_tensor(module);
   python::bind_catalogues(module);
   python::bind_plugins(module);
   python::bind_untyped_calls(module);
-  python::bind_matrix(module);
   python::bind_dlpack(module);
-  python::bind_lent_memory(module);
+  python::bind_torch(module);
   python::bind_streams(module);
   python::bind_gpus(module);
   python::bind_transforms(module);

@@ -68,7 +68,7 @@ nb::object wrap(DType dtype) {
 }
 
 nb::object wrap_size(int64_t size) {
-  return size == kUnknown ? call_package("_sizes", "UnknownSize") : nb::cast(size);
+  return size == kUnknown ? call_helper(helpers.unknown_size) : nb::cast(size);
 }
 
 nb::object wrap_shape(const Shape& shape) {

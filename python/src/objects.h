@@ -40,10 +40,21 @@ Device to_device_value(nb::handle device);
 
 inline const char* type_of(PyObject* object) { return Py_TYPE(object)->tp_name; }
 
-// Calls a function of the package's Python half, as in call_package("_arrays", "asarray", x).
+// What the package's Python half does for this one. It hands these in, with `set_helpers`.
+struct Helpers {
+  nb::handle as_tensor;             // (array)
+  nb::handle get_items;             // (x, key), for a key with arrays.
+  nb::handle set_items;             // (x, key, value), for such a key.
+  nb::handle set_view;              // (x, key, value), for a basic key.
+  nb::handle overwrite;             // (x, value, op's name), under a tape or a tracer.
+  nb::handle built_in_derivatives;  // (), a loaded catalogue that makes them.
+  nb::handle unknown_size;          // The class.
+  nb::handle unknown_size_error;    // The class.
+};
+inline Helpers helpers;
+
 template <class... Arguments>
-nb::object call_package(const char* module, const char* name, const Arguments&... arguments) {
-  const nb::object function = nb::module_::import_(text("opforge.", module).c_str()).attr(name);
+nb::object call_helper(nb::handle function, const Arguments&... arguments) {
   return run_python([&] { return function(arguments...); });
 }
 

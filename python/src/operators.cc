@@ -1,13 +1,13 @@
-// Python's operators on tensors, each of which names an op.
+// Python's operators on tensors, whose ops the catalogue names.
+#include "opforge/operators.h"
 #include "arguments.h"
 #include "opforge/dispatch/recorder.h"
-#include "opforge/ops.h"
 #include "parts.h"
 
 namespace opforge::python {
 namespace {
 
-namespace ops = descriptors;
+namespace ops = operators;
 
 PyObject* binary_call(const Op& op, PyObject* left, PyObject* right) {
   return guarded([&]() -> nb::object {
@@ -26,7 +26,7 @@ PyObject* in_place_call(const Op& op, PyObject* target, PyObject* other) {
     if (Recorder::innermost() == nullptr) {
       arguments.call_into(target);
     } else {
-      call_package("_writes", "overwrite", nb::handle(target), arguments.call(), op.name);
+      call_helper(helpers.overwrite, nb::handle(target), arguments.call(), op.name);
     }
     return nb::borrow(target);
   });
@@ -54,8 +54,7 @@ PyObject* without_modulus(PyObject* base, PyObject* exponent, PyObject* modulus)
 
 PyObject* compare(PyObject* left, PyObject* right, int relation) {
   // In the order of Py_LT to Py_GE.
-  const Op* relations[] = {&ops::less,      &ops::less_equal, &ops::equal,
-                           &ops::not_equal, &ops::greater,    &ops::greater_equal};
+  const Op* relations[] = {&ops::kLt, &ops::kLtE, &ops::kEq, &ops::kNotEq, &ops::kGt, &ops::kGtE};
   return binary_call(*relations[relation], left, right);
 }
 
@@ -74,26 +73,26 @@ void add_pair(std::vector<PyType_Slot>& slots, int plain, int augmented) {
 
 std::vector<PyType_Slot> operator_slots() {
   std::vector<PyType_Slot> slots = {
-      slot(Py_nb_negative, unary<ops::negative>),
-      slot(Py_nb_positive, unary<ops::positive>),
-      slot(Py_nb_absolute, unary<ops::abs>),
-      slot(Py_nb_invert, unary<ops::bitwise_invert>),
-      slot(Py_nb_power, without_modulus<binary<ops::pow>>),
-      slot(Py_nb_inplace_power, without_modulus<in_place<ops::pow>>),
+      slot(Py_nb_negative, unary<ops::kUSub>),
+      slot(Py_nb_positive, unary<ops::kUAdd>),
+      slot(Py_nb_absolute, unary<ops::kAbs>),
+      slot(Py_nb_invert, unary<ops::kInvert>),
+      slot(Py_nb_power, without_modulus<binary<ops::kPow>>),
+      slot(Py_nb_inplace_power, without_modulus<in_place<ops::kPow>>),
       slot(Py_tp_richcompare, compare),
   };
-  add_pair<ops::add>(slots, Py_nb_add, Py_nb_inplace_add);
-  add_pair<ops::subtract>(slots, Py_nb_subtract, Py_nb_inplace_subtract);
-  add_pair<ops::multiply>(slots, Py_nb_multiply, Py_nb_inplace_multiply);
-  add_pair<ops::divide>(slots, Py_nb_true_divide, Py_nb_inplace_true_divide);
-  add_pair<ops::floor_divide>(slots, Py_nb_floor_divide, Py_nb_inplace_floor_divide);
-  add_pair<ops::remainder>(slots, Py_nb_remainder, Py_nb_inplace_remainder);
-  add_pair<ops::matmul>(slots, Py_nb_matrix_multiply, Py_nb_inplace_matrix_multiply);
-  add_pair<ops::bitwise_and>(slots, Py_nb_and, Py_nb_inplace_and);
-  add_pair<ops::bitwise_or>(slots, Py_nb_or, Py_nb_inplace_or);
-  add_pair<ops::bitwise_xor>(slots, Py_nb_xor, Py_nb_inplace_xor);
-  add_pair<ops::bitwise_left_shift>(slots, Py_nb_lshift, Py_nb_inplace_lshift);
-  add_pair<ops::bitwise_right_shift>(slots, Py_nb_rshift, Py_nb_inplace_rshift);
+  add_pair<ops::kAdd>(slots, Py_nb_add, Py_nb_inplace_add);
+  add_pair<ops::kSub>(slots, Py_nb_subtract, Py_nb_inplace_subtract);
+  add_pair<ops::kMult>(slots, Py_nb_multiply, Py_nb_inplace_multiply);
+  add_pair<ops::kDiv>(slots, Py_nb_true_divide, Py_nb_inplace_true_divide);
+  add_pair<ops::kFloorDiv>(slots, Py_nb_floor_divide, Py_nb_inplace_floor_divide);
+  add_pair<ops::kMod>(slots, Py_nb_remainder, Py_nb_inplace_remainder);
+  add_pair<ops::kMatMult>(slots, Py_nb_matrix_multiply, Py_nb_inplace_matrix_multiply);
+  add_pair<ops::kBitAnd>(slots, Py_nb_and, Py_nb_inplace_and);
+  add_pair<ops::kBitOr>(slots, Py_nb_or, Py_nb_inplace_or);
+  add_pair<ops::kBitXor>(slots, Py_nb_xor, Py_nb_inplace_xor);
+  add_pair<ops::kLShift>(slots, Py_nb_lshift, Py_nb_inplace_lshift);
+  add_pair<ops::kRShift>(slots, Py_nb_rshift, Py_nb_inplace_rshift);
   return slots;
 }
 

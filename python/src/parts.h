@@ -15,9 +15,8 @@ void bind_sharing(nb::module_& module);
 void bind_catalogues(nb::module_& module);
 void bind_plugins(nb::module_& module);
 void bind_untyped_calls(nb::module_& module);
-void bind_matrix(nb::module_& module);
 void bind_dlpack(nb::module_& module);
-void bind_lent_memory(nb::module_& module);
+void bind_torch(nb::module_& module);
 void bind_streams(nb::module_& module);
 void bind_transforms(nb::module_& module);
 

@@ -3,14 +3,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstdio>
 #include <map>
 
 #include "catalogues.h"
 #include "gil.h"
-#include "opforge/compile/cache.h"
+#include "machine_code.h"
+#include "opforge/autograd/expansion.h"
 #include "opforge/compile/instances.h"
-#include "opforge/compile/nvrtc.h"
 #include "opforge/compile/unit.h"
 #include "opforge/kernels/cuda/instances.h"
 #include "outlines.h"
@@ -19,50 +18,19 @@
 namespace opforge::python {
 namespace {
 
-using Command = std::vector<std::string>;
-
-std::string bytes_of(nb::handle value) {
-  const auto bytes = nb::cast<nb::bytes>(value);
-  return {bytes.c_str(), bytes.size()};
-}
-
-Command command_from(nb::handle words) {
-  Command command;
-  for (const nb::handle word : words) command.push_back(bytes_of(word));
-  return command;
-}
-
 std::vector<const char*> texts_from(nb::handle list) {
   std::vector<const char*> texts;
   for (const nb::handle item : list) texts.push_back(nb::cast<const char*>(item));
   return texts;
 }
 
-// As _compiler.py has it.
-struct Toolchain {
-  explicit Toolchain(nb::handle own)
-      : identity(nb::cast<std::string>(own.attr("identity"))),
-        host(command_from(own.attr("host"))),
-        libraries(command_from(own.attr("libraries"))),
-        has_cuda(nb::cast<bool>(own.attr("has_cuda"))) {
-    for (const nb::handle command : own.attr("loops")) loops.push_back(command_from(command));
-  }
-
-  std::string identity;
-  Command host;
-  std::vector<Command> loops;  // By Isa.
-  Command libraries;
-  bool has_cuda;
-};
-
 class LoadedOp;
 
 struct Plugin : Catalogue {
-  Plugin(nb::handle data, nb::handle own_toolchain, nb::handle derive);
+  Plugin(nb::handle data, const CodeSource& own_code, nb::handle derive);
 
-  Toolchain toolchain;
+  const CodeSource& code;
   nb::handle derivative;  // From an op's name and an order, to the data of that derivative.
-  std::atomic<bool> is_quiet = false;
   std::vector<const DTypeInfo*> own_dtypes;
   std::vector<const Op*> own_ops;
   std::map<std::string_view, std::unique_ptr<LoadedOp>> by_name;
@@ -91,20 +59,25 @@ class LoadedOp final : public compile::Linker {
 
   const Op& forward() const { return parts_.front(); }
 
-  // Every CPU loop for this processor, and the likely CUDA kernels for these compute capabilities.
-  void compile_ahead([[maybe_unused]] const std::vector<int>& capabilities) const {
-    if (*ends_[kWithExpansion] != 0) unit(kWithExpansion);
+  // All that its calls can need. Finding the kernels compiles and loads its unit.
+  std::vector<Piece> pieces(std::span<const Isa> isas,
+                            [[maybe_unused]] std::span<const GpuTarget> gpus) const {
+    std::vector<Piece> found = {unit_piece(kUsual)};
+    if (*ends_[kWithExpansion] != 0) found.push_back(unit_piece(kWithExpansion));
     for (const Kernel* const* next = unit().kernels; *next != nullptr; ++next) {
       const Kernel& kernel = **next;
       for (size_t k = 0; k < kernel.variants.size() + kernel.direct.size(); ++k) {
-        loop(kernel, current_isa(), k);
+        for (const Isa isa : isas) found.push_back(loop_piece(kernel, isa, k));
       }
       if constexpr (OPFORGE_WITH_CUDA) {
-        for (const cuda::Launcher* row = kernel.launchers; row->variant >= 0; ++row) {
-          for (const int capability : capabilities) cuda::compile_ahead(kernel, *row, capability);
+        for (const cuda::Launcher* row = kernel.launchers; !gpus.empty() && row->variant >= 0;
+             ++row) {
+          for (const GpuTarget gpu : gpus)
+            found.push_back({label(), cuda::source_of(kernel, *row), gpu});
         }
       }
     }
+    return found;
   }
 
   const Op& op(std::string_view name) const override { return plugin_.by_name.at(name)->forward(); }
@@ -116,30 +89,35 @@ class LoadedOp final : public compile::Linker {
 
   void* loop(const Kernel& kernel, Isa isa, size_t index) const override {
     const compile::Key key = {static_cast<uint16_t>(isa), static_cast<uint16_t>(index)};
-    return compile::instance(kernel, key, [&] {
-      const std::vector<Command>& commands = plugin_.toolchain.loops;
-      const Command& command = commands[std::min(static_cast<size_t>(isa), commands.size() - 1)];
-      return *static_cast<void**>(
-          load(compile::loop_source(kernel, index), command, "a kernel of "));
-    });
+    return compile::instance(
+        kernel, key, [&] { return *static_cast<void**>(load(loop_piece(kernel, isa, index))); });
   }
 
   const char* text(int kernel) const override { return kernels_[kernel]; }
   void expand(const Call& call) const override { unit(kWithExpansion).op->backward->expand(call); }
 
   // It takes no lock, which a thread might hold while it waits for the GIL. Two may both make it.
-  const Op& next_derivative() const override {
+  const LoadedOp& next() const {
     if (next_ == nullptr) {
-      const char* origin = origin_ != nullptr ? origin_ : forward().name;
-      const nb::gil_scoped_acquire gil;
-      const nb::handle data =
-          run_python([&] { return plugin_.derivative(origin, order_ + 1); }).release();
-      next_ = new LoadedOp(plugin_, data, origin, order_ + 1);
+      next_ = derivative(plugin_, origin_ != nullptr ? origin_ : forward().name, order_ + 1);
     }
-    return *next_.load()->unit().op;
+    return *next_;
   }
 
-  bool allows_cuda() const override { return plugin_.toolchain.has_cuda; }
+  static const LoadedOp* derivative(const Plugin& plugin, const char* origin, int order) {
+    const nb::gil_scoped_acquire gil;
+    return new LoadedOp(plugin, call_helper(plugin.derivative, origin, order).release(), origin,
+                        order);
+  }
+
+  const Op& whole() const { return *unit().op; }
+  const Op& next_derivative() const override { return next().whole(); }
+
+  bool allows_cuda() const override { return plugin_.code.has_cuda(); }
+
+  compile::GpuCode gpu_code(const std::string& source, int capability) const override {
+    return plugin_.code.gpu_code(source, capability);
+  }
 
  private:
   enum Extent : uint8_t { kUsual, kWithExpansion };
@@ -162,21 +140,22 @@ class LoadedOp final : public compile::Linker {
   const compile::Unit& unit(Extent extent = kUsual) const {
     const compile::Unit* known = units_[extent];
     if (known != nullptr) return *known;
-    const std::string source = std::string(text_) + ends_[extent];
-    const auto* loaded = static_cast<compile::Unit*>(load(source, plugin_.toolchain.host, ""));
+    const auto* loaded = static_cast<compile::Unit*>(load(unit_piece(extent)));
     return units_[extent].compare_exchange_strong(known, loaded) ? *loaded : *known;
   }
 
-  void* load(const std::string& source, const Command& command, const char* what) const {
-    std::string key = plugin_.toolchain.identity;
-    for (const std::string& word : command) key += " " + word;
-    const std::string image = compile::cached(opforge::text(key, "\n", source), [&] {
-      if (!plugin_.is_quiet) {
-        std::fprintf(stderr, "opforge: compiling %s%s.%s\n", what, plugin_.name, forward().name);
-      }
-      return compile::build_library(source, command, plugin_.toolchain.libraries);
-    });
-    return compile::load_library(image, *this);
+  std::string label() const { return opforge::text(plugin_.name, ".", forward().name); }
+
+  Piece unit_piece(Extent extent) const {
+    return {label(), std::string(text_) + ends_[extent], HostTarget()};
+  }
+
+  Piece loop_piece(const Kernel& kernel, Isa isa, size_t index) const {
+    return {"a kernel of " + label(), compile::loop_source(kernel, index), isa};
+  }
+
+  void* load(const Piece& piece) const {
+    return compile::load_library(plugin_.code.image(piece), *this);
   }
 
   const Plugin& plugin_;
@@ -190,9 +169,9 @@ class LoadedOp final : public compile::Linker {
   mutable std::atomic<const LoadedOp*> next_ = nullptr;
 };
 
-Plugin::Plugin(nb::handle data, nb::handle own_toolchain, nb::handle derive)
+Plugin::Plugin(nb::handle data, const CodeSource& own_code, nb::handle derive)
     : Catalogue{nb::cast<const char*>(data["name"]), {}, {}},
-      toolchain(own_toolchain),
+      code(own_code),
       derivative(derive.inc_ref()) {
   data.inc_ref();
   for (const nb::handle dtype : data["dtypes"]) own_dtypes.push_back(dtype_from(dtype));
@@ -205,31 +184,44 @@ Plugin::Plugin(nb::handle data, nb::handle own_toolchain, nb::handle derive)
   ops = own_ops;
 }
 
-const Catalogue* add_plugin(nb::handle data, nb::handle toolchain, nb::handle derive) {
-  const Catalogue* plugin = new Plugin(data, toolchain, derive);
+const Catalogue* add_plugin(nb::handle data, nb::handle_t<CodeSource> code, nb::handle derive) {
+  const Catalogue* plugin = new Plugin(data, nb::cast<CodeSource&>(code.inc_ref()), derive);
   add_known_dtypes(plugin->dtypes);
   return plugin;
 }
 
-nb::bytes cached(const nb::bytes& key, nb::handle make) {
-  const std::string value = compile::cached(bytes_of(key), [&] { return bytes_of(make()); });
-  return nb::bytes(value.data(), value.size());
+// Of the op, or with an `order` of 2 of its second derivative.
+std::vector<Piece> pieces_of(const Descriptor& op, int order, const std::vector<std::string>& names,
+                             const std::vector<GpuTarget>& gpus) {
+  const LoadedOp& own = *static_cast<const Plugin&>(op.catalogue).by_name.at(op.op.name);
+  std::vector<Isa> isas;
+  std::copy_if(std::begin(kAllIsas), std::end(kAllIsas), std::back_inserter(isas),
+               [&](Isa isa) { return std::count(names.begin(), names.end(), to_string(isa)) > 0; });
+  return (order == 2 ? own.next() : own).pieces(isas, gpus);
+}
+
+// Only a program that takes a third derivative of a built-in op needs a compiler for it.
+const Op& third_derivative(const char* name) {
+  static auto* known = new std::map<std::string_view, const LoadedOp*>;
+  const LoadedOp* found = nullptr;
+  {
+    const nb::gil_scoped_acquire gil;
+    if (!known->contains(name)) {
+      const auto& plugin = nb::cast<const Catalogue&>(call_helper(helpers.built_in_derivatives));
+      known->emplace(name, LoadedOp::derivative(static_cast<const Plugin&>(plugin), name, 3));
+    }
+    found = known->at(name);
+  }
+  return found->whole();
 }
 
 }  // namespace
 
 void bind_plugins(nb::module_& module) {
+  bind_machine_code(module);
   module.def("add_plugin", add_plugin, nb::rv_policy::reference);
-  module.def("set_quiet",
-             [](Catalogue& plugin, bool quiet) { static_cast<Plugin&>(plugin).is_quiet = quiet; });
-  module.def("compile_ahead", [](const Descriptor& op, const std::vector<int>& capabilities) {
-    static_cast<const Plugin&>(op.catalogue).by_name.at(op.op.name)->compile_ahead(capabilities);
-  });
-  module.def("cached", cached);
-  module.def("check_cache_folder", [] { compile::cache_folder(); });
-  module.def("require_nvrtc", [] {
-    if constexpr (OPFORGE_WITH_CUDA) compile::require_nvrtc();
-  });
+  module.def("pieces", pieces_of);
+  expansion::make_third_derivative = third_derivative;
 }
 
 }  // namespace opforge::python

@@ -1,6 +1,6 @@
 // What the package's Python half asks about tensors that share memory.
 #include "aliases.h"
-#include "opforge/dispatch/bodies.h"
+#include "opforge/bodies/bodies.h"
 #include "opforge/dispatch/outputs.h"
 #include "parts.h"
 

@@ -1,120 +1,120 @@
 // Calls by descriptor, for adapters. `values` has one entry for each input, then for each
 // attribute. Results come as one list for each output, with None for a gradient that does not
 // exist.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
 #include "arguments.h"
 #include "catalogues.h"
-#include "dlpack.h"
-#include "opforge/device/index_faults.h"
+#include "opforge/dispatch/axis_order.h"
 #include "parts.h"
 
 namespace opforge::python {
 namespace {
 
-template <class AddInput>
-void add_values(const Op& op, const nb::list& values, Arguments& arguments, AddInput add_input) {
-  if (values.size() != op.inputs.size() + op.attrs.size())
-    fail<TypeError>(op.name, ": ", values.size(), " values are not one for each parameter");
-  size_t slot = 0;
-  for (const TensorSpec& input : op.inputs) add_input(input, values[slot++]);
-  for (const AttrSpec& attr : op.attrs) arguments.add_attr(attr, values[slot++].ptr());
-}
+// For each output its tensors, with None for a gradient that is not wanted.
+using Targets = std::vector<std::vector<std::optional<Tensor>>>;
 
-// Another library's waits tell us nothing, so its users learn of a bad index at their next call.
-void throw_earlier_errors() {
-  if constexpr (OPFORGE_WITH_CUDA) throw_any_index_fault();
-}
+class GivenValues : public Arguments {
+ public:
+  GivenValues(const Op& op, const nb::list& values) : Arguments(op) {
+    if (values.size() != op.inputs.size() + op.attrs.size())
+      fail<TypeError>(op.name, ": ", values.size(), " values are not one for each parameter");
+    size_t slot = 0;
+    for (const TensorSpec& input : op.inputs) add_input(input, values[slot++].ptr());
+    for (const AttrSpec& attr : op.attrs) add_attr(attr, values[slot++].ptr());
+  }
+};
 
-using Evaluate = Results (*)(const Op&, std::span<const Input>, std::span<const Attr>);
-
-template <Evaluate evaluate>
-nb::list with_own_tensors(const Descriptor& descriptor, const nb::list& values) {
-  Arguments arguments(descriptor.op);
-  add_values(descriptor.op, values, arguments,
-             [&](const TensorSpec& spec, nb::handle x) { arguments.add_input(spec, x.ptr()); });
-  nb::list results;
-  for (std::vector<Tensor>& output :
-       evaluate(descriptor.op, arguments.inputs(), arguments.attrs())) {
+nb::list wrap_results(Results results) {
+  nb::list outputs;
+  for (std::vector<Tensor>& output : results) {
     nb::list tensors;
     for (Tensor& tensor : output) tensors.append(wrap(std::move(tensor)));
-    results.append(tensors);
+    outputs.append(tensors);
   }
-  return results;
+  return outputs;
 }
 
-// Runs an op on another library's tensors, and into them. `to_capsule(x)` exports one, and
-// `allocate(shape, dtype)` makes one, or gives None for a gradient that is not wanted.
-class LentCall {
- public:
-  LentCall(const Descriptor& descriptor, nb::handle to_capsule, nb::handle allocate)
-      : descriptor_(descriptor), to_capsule_(to_capsule), allocate_(allocate) {}
+nb::list infer_call(const Descriptor& descriptor, const nb::list& values) {
+  GivenValues given(descriptor.op, values);
+  return wrap_results(infer(descriptor.op, given.inputs(), given.attrs()));
+}
 
-  // An output that updates an input is left out of the results.
-  nb::list run(const nb::list& values) const {
-    const Op& op = descriptor_.op;
-    Arguments arguments(op);
-    add_values(op, values, arguments, [&](const TensorSpec& spec, nb::handle value) {
-      arguments.add_tensors(borrow_input(spec, value));
-    });
-    const std::span<const Input> inputs = arguments.inputs();
-    Results targets = infer(op, inputs, arguments.attrs());
-    SmallVector<Output, 4> outputs;
-    nb::list results;
-    for (size_t k = 0; k < targets.size(); ++k) {
-      const bool updates = op.outputs[k].updates >= 0;
-      if (!updates) results.append(allocate_all(targets[k]));
-      outputs.push_back(updates ? Output::fresh(targets[k]) : Output::into(targets[k]));
-    }
-    call(op, inputs, arguments.attrs(), outputs);
-    return results;
-  }
+// `wanted` says of each output whether to compute it.
+nb::list call_for(const Descriptor& descriptor, const nb::list& values,
+                  const std::vector<bool>& wanted) {
+  GivenValues given(descriptor.op, values);
+  Results results(wanted.size());
+  SmallVector<Output, 4> outputs;
+  for (size_t k = 0; k < wanted.size(); ++k)
+    outputs.push_back(wanted[k] ? Output::fresh(results[k]) : Output::skip());
+  call(descriptor.op, given.inputs(), given.attrs(), outputs);
+  return wrap_results(std::move(results));
+}
 
- private:
-  std::vector<Tensor> borrow_input(const TensorSpec& spec, nb::handle value) const {
-    if (value.is_none() && !spec.optional)
-      fail<TypeError>(descriptor_.op.name, ": ", spec.name, " is missing");
-    if (value.is_none()) return {Tensor()};
-    const auto borrow = [&](nb::handle x) {
-      return from_capsule(to_capsule_(x), {descriptor_.op.types[spec.type].dtypes,
-                                           descriptor_.catalogue.dtypes, known_dtypes()});
+// A kernel whose shapes are those of its targets. The caller has run the op's own rule on one
+// sample of a batch, and knows that the kernel serves all of them at once.
+struct Widened : Op {
+  Widened(const Op& op, const Results& own)
+      : Op(op.compiled != nullptr ? op.compiled(op) : op), targets(own) {
+    keeps_shape = false;
+    rule = [](const Call& call, OutputShapes& shapes) {
+      const Results& lists = static_cast<const Widened&>(call.op).targets;
+      for (size_t k = 0; k < lists.size(); ++k) {
+        const int source = call.op.outputs[k].gradient_of;
+        shapes.emplace_back().push_back((source >= 0 ? call.input(source) : lists[k][0]).shape());
+      }
     };
-    if (!spec.list) return {borrow(value)};
-    std::vector<Tensor> tensors;
-    for (const nb::handle item : value) tensors.push_back(borrow(item));
-    return tensors;
   }
 
-  // Gives each shape-only tensor the memory of a new one of the other library's.
-  nb::list allocate_all(std::vector<Tensor>& targets) const {
-    nb::list objects;
-    for (Tensor& target : targets) {
-      const DTypeInfo* dtype = target.dtype().info();
-      const nb::object object = allocate_(wrap_shape(target.shape()),
-                                          target.defined() ? wrap(target.dtype()) : nb::none());
-      target =
-          object.is_none() ? Tensor() : from_capsule(to_capsule_(object), {std::span(&dtype, 1)});
-      objects.append(object);
-    }
-    return objects;
-  }
-
-  const Descriptor& descriptor_;
-  nb::handle to_capsule_;
-  nb::handle allocate_;
+  const Results& targets;
 };
+
+void call_into(const Descriptor& descriptor, const nb::list& values, const Targets& targets,
+               bool is_widened) {
+  GivenValues given(descriptor.op, values);
+  Results tensors(targets.size());
+  SmallVector<Output, 4> outputs;
+  for (size_t k = 0; k < targets.size(); ++k) {
+    for (const std::optional<Tensor>& y : targets[k]) tensors[k].push_back(y.value_or(Tensor()));
+    outputs.push_back(Output::into(tensors[k]));
+  }
+  const auto run = [&](const Op& op) { call(op, given.inputs(), given.attrs(), outputs); };
+  is_widened ? run(Widened(descriptor.op, tensors)) : run(descriptor.op);
+}
+
+// An input's shape and strides.
+using Layout = std::pair<std::vector<int64_t>, std::vector<int64_t>>;
+
+// As `axis_order`, for inputs that have no memory. An absent or unread one has no layout.
+std::optional<std::vector<int64_t>> order_of_output(
+    const Descriptor& descriptor, const std::vector<std::vector<std::optional<Layout>>>& layouts,
+    size_t output, const std::vector<int64_t>& shape) {
+  const auto ints = [](const std::vector<int64_t>& own) { return Ints(own.begin(), own.end()); };
+  Results inputs;
+  for (const auto& list : layouts) {
+    inputs.emplace_back();
+    for (const std::optional<Layout>& x : list) {
+      inputs.back().push_back(
+          x ? Tensor::borrow(&inputs, dtype_of<bool>(), ints(x->first), ints(x->second))
+            : Tensor());
+    }
+  }
+  const Op& op = descriptor.op;
+  const std::optional<Ints> order =
+      axis_order(op, as_inputs(inputs), op.outputs[output], ints(shape));
+  return order ? std::optional(std::vector(order->begin(), order->end())) : std::nullopt;
+}
 
 }  // namespace
 
 void bind_untyped_calls(nb::module_& module) {
-  module.def("call", [](const Descriptor& descriptor, const nb::list& values) {
-    throw_earlier_errors();
-    return with_own_tensors<call>(descriptor, values);
-  });
-  module.def("infer_call", with_own_tensors<infer>);
-  module.def("call_lent", [](const Descriptor& descriptor, const nb::list& values,
-                             nb::handle to_capsule, nb::handle allocate) {
-    throw_earlier_errors();
-    return LentCall(descriptor, to_capsule, allocate).run(values);
-  });
+  module.def("call", call_for);
+  module.def("call_into", call_into);
+  module.def("infer_call", infer_call);
+  module.def("axis_order", order_of_output);
 }
 
 }  // namespace opforge::python

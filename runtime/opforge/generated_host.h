@@ -8,9 +8,9 @@
 #include "opforge/autograd/composition.h"
 #include "opforge/autograd/expansion.h"
 #include "opforge/autograd/fused.h"
-#include "opforge/dispatch/bodies.h"
-#include "opforge/dispatch/move_plan.h"
+#include "opforge/bodies/bodies.h"
 #include "opforge/kernels/cpu/row_tile.h"
 #include "opforge/kernels/cuda/launcher.h"
 #include "opforge/kernels/math.h"
+#include "opforge/moves/plan.h"
 // IWYU pragma: end_exports

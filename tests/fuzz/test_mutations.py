@@ -73,6 +73,6 @@ def test_accepted_mutants_compile(outcomes, part, root, build_dir, command):
 
 def test_accepted_mutants_have_valid_python(outcomes):
     for path in (path for path, found in outcomes.items() if found == "accepted"):
-        for name in ("shape_rules.py", "ops.pyi"):
+        for name in ("torch_rules.py", "ops.pyi"):
             file = path.with_suffix("") / name
             assert compile(file.read_bytes(), file, "exec")

@@ -24,7 +24,7 @@ def test_it_accepts_every_catalogue_here(path):
 def test_it_has_the_loaders_keys_each_with_a_description():
     parts = SCHEMA["definitions"]
     for part, keys in [
-        (SCHEMA, ["version", "namespace", *load.SECTIONS]),
+        (SCHEMA, ["version", "namespace", "roles", *load.SECTIONS]),
         (parts["op"], load_ops.KEYS),
         (parts["dtype"], ["kind", "bits", *load_dtypes.FLOAT_KEYS]),
     ]:

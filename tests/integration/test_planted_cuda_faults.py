@@ -21,8 +21,8 @@ FAULTS = {
         "CudaKernels.JoinsOfRunsOfAnyLength",
     ),
     "wait for a copy": (
-        "dispatch/transfer.cc",
-        "dispatch/transfer.cc",
+        "copies/copies.cc",
+        "copies/copies.cc",
         ("stream.synchronize();", ""),
         "Streams.AnEventOrdersTwoStreams/cuda",
     ),

@@ -58,6 +58,14 @@ def row_ops(root):
     return of.load(root / "tests/catalogues/rows.yaml", quiet=True)
 
 
+@pytest.fixture
+def twins(gpu):
+    from torch_twins import Twins
+
+    with Twins() as own:
+        yield own
+
+
 class Counts(ctypes.Structure):
     _fields_ = [
         (name, ctypes.c_int64)

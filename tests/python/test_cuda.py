@@ -5,26 +5,15 @@ import shutil
 
 import numpy as np
 import opforge as of
+import opforge.torch
 import pytest
 from opforge import _core
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
-OPS = {op.name: op for op in _core.built_in_catalogue.descriptors}
-
 
 def on_gpu(values, dtype=of.float32):
     return of.asarray(values, dtype=dtype, device="cuda")
-
-
-def lent_call(name, *values):
-    """As the PyTorch adapter calls an op, with opforge's own tensors in the place of PyTorch's."""
-    return _core.call_lent(
-        OPS[name],
-        list(values),
-        lambda x: x.__dlpack__(stream=-1),
-        lambda shape, dtype: of.empty(shape, dtype=dtype, device="cuda"),
-    )[0][0]
 
 
 @pytest.fixture
@@ -51,8 +40,6 @@ def test_a_seed_on_the_cpu_gives_the_same_numbers_on_the_gpu():
         of.dropout(of.ones(9, device=device), seed=seed)[0] for device in ("cuda", "cpu")
     )
     assert (kept.device, kept.tolist()) == ("cuda:0", expected.tolist())
-    lent = lent_call("multiply", of.asarray(3, dtype=of.float32), on_gpu([1, 2]))
-    assert lent.tolist() == [3, 6]
 
 
 def test_a_cpu_scalar_gets_its_gradient_on_the_cpu_and_is_never_updated_through_a_copy():
@@ -89,20 +76,6 @@ def test_a_graph_reports_a_bad_index_and_goes_on():
         step(ids).tolist()
     ids[1] = 2
     assert step(ids).tolist() == [2, 3]
-
-
-def test_an_adapters_next_call_raises_a_bad_index_once_the_kernel_has_run(wait_as_the_host):
-    table, ids = on_gpu(np.ones((10, 2))), on_gpu([1, 99], of.int64)
-    for call in (
-        lambda: lent_call("add", table, table),
-        lambda: _core.call(OPS["add"], [table, table]),
-    ):
-        lent_call("take", table, ids, 0)
-        call()  # It does not wait.
-        wait_as_the_host()
-        with pytest.raises(IndexError, match=r"^take: index 99"):
-            call()
-        call()
 
 
 def test_a_bad_index_that_was_never_raised_is_reported_at_exit(python):
@@ -164,15 +137,14 @@ def test_imported_memory_lives_until_our_work_on_it_has_run():
 
 
 @pytest.mark.parametrize("is_per_thread", [False, True])
-def test_exported_memory_lives_until_the_consumers_work_on_it_has_run(is_per_thread):
+def test_exported_memory_lives_until_the_consumers_work_on_it_has_run(is_per_thread, twins):
     home, result = of.Stream(), on_gpu([0, 0])
     side = of.Stream.borrow(2) if is_per_thread else of.Stream()
     with home:
         x = on_gpu([1, 1]) * 1
         capsule = x.__dlpack__(stream=side.handle)
-    with side:  # A lent call forgets its tensors at once, as another library would.
-        capsules = iter([capsule, result.__dlpack__(stream=-1)])
-        _core.call_lent(OPS["positive"], [x], lambda _: next(capsules), lambda *_: result)
+    twins.stream = side  # The consumer.
+    opforge.torch.register().assign(twins.standing_for(result), twins.standing_for(x))
     del x, capsule
     with home:
         assert (on_gpu([1, 1]) * 2).tolist() == [2, 2]

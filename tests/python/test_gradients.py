@@ -277,3 +277,46 @@ def test_a_kernels_narrow_cast_does_not_round_a_second_derivative(tmp_path):
     assert value.item() == pytest.approx(2.001 / 3, rel=1e-15)
     assert curvature.item() == pytest.approx(2 / 3, rel=1e-15)
     assert of.value_and_grad(slope)(of.asarray(float("inf")))[0].item() == float("inf")
+
+
+def test_forward_mode_follows_trees_and_holds_the_rest_constant():
+    def function(model, x, power):
+        return {"y": model["scale"] * x**power, "sign": x > 0}
+
+    model, x = {"scale": of.asarray(3.0)}, of.asarray([-1.0, 2.0])
+    # The power's own slope is NaN at a negative x, so it must not count as zero times that.
+    result, change = of.jvp(function, (model, x, 2.0), ({"scale": 1.0}, [1, 0], None))
+    assert result["y"].tolist() == [3, 12]
+    assert (change["y"].tolist(), change["sign"]) == ([1 - 6, 4], None)
+
+
+def test_forward_mode_nests_with_itself_with_gradients_and_with_graphs():
+    def slope(function):
+        return lambda x: of.jvp(function, (x,), (of.ones_like(x),))[1]
+
+    def cube(x):
+        return x * x * x
+
+    x = of.asarray(2.0)
+    orders = [slope(slope(cube)), slope(of.grad(cube)), of.grad(slope(cube))]
+    assert [float(f(x)) for f in (*orders, of.graph(orders[0]))] == [12] * 4
+
+
+def test_a_tangent_is_zero_on_the_side_of_a_choice_that_is_not_taken():
+    x = of.asarray([-1.0, 0.0])
+    assert of.jvp(of.relu, (x,), (of.asarray([of.inf, of.nan]),))[1].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "tangents", "error", "message"),
+    [
+        ((1.0,), ([1.0, 2.0],), ValueError, r"jvp: tangents\[0\] must have .* \(\), not \(2,\)"),
+        ((1.0,), (1.0, 1.0), ValueError, "jvp: tangents must have 1 items, not 2"),
+        ((of.asarray(1),), (1,), TypeError, r"jvp: tangents\[0\] must be None"),
+        ((1,), (1,), TypeError, r"jvp: tangents\[0\] must be None"),
+        (1.0, 1.0, TypeError, "jvp: the arguments must be a tuple"),
+    ],
+)
+def test_a_tangent_must_suit_its_argument(arguments, tangents, error, message):
+    with pytest.raises(error, match=message):
+        of.jvp(of.sin, arguments, tangents)

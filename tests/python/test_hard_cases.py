@@ -11,20 +11,20 @@ import opforge as of
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
-from opforge import _core
+from opforge import _matrix
 
 INT32_MIN = -(2**31)
 
 
-@pytest.fixture(params=_core.backends)
+@pytest.fixture(params=_matrix.backends)
 def tensor(request):
     """Makes tensors for one instruction set or for CUDA, in float32 unless told otherwise."""
     before = of.instruction_set()
-    if reason := _core.select_backend(request.param):
+    if reason := _matrix.select_backend(request.param):
         pytest.skip(reason)
     device = "cuda" if request.param == "cuda" else "cpu"
     yield functools.partial(of.asarray, dtype=of.float32, device=device, copy=True)
-    _core.select_backend(before)
+    _matrix.select_backend(before)
     of.set_num_threads(0)
 
 

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 import opforge as of
 import pytest
-from opforge import _core, _dlpack
+from opforge import _core
 
 DTYPES = [name for name in of.__all__ if isinstance(getattr(of, name), of.DType)]
 

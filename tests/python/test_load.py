@@ -238,7 +238,7 @@ def test_a_cache_that_others_can_write_to_is_refused(small):
 
 
 @pytest.mark.toolkit
-@pytest.mark.skipif(not of._compiler.has_cuda(), reason="built without CUDA")
+@pytest.mark.skipif(not of._loading.compiler.has_cuda(), reason="built without CUDA")
 @pytest.mark.skipif(of.cuda_device_count() > 0, reason="other tests run the kernels")
 def test_nvrtc_compiles_maps_and_rows_without_a_gpu(root, small):
     path = shutil.copy(root / "tests/catalogues/rows.yaml", small)

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import opforge.mindspore as ms
 import pytest
-from opforge import _trees, cuda_device_count
+from opforge import cuda_device_count
+from opforge._transforms import trees
 from opforge.mindspore import context
 from opforge.mindspore.ops import GradOperation
 from opforge.mindspore.ops import operations as P
@@ -204,7 +205,7 @@ def over(listed):
 
 
 def map_arrays(function, tree):
-    return _trees.map_leaves(lambda x: function(x) if isinstance(x, np.ndarray) else x, tree)
+    return trees.map_leaves(lambda x: function(x) if isinstance(x, np.ndarray) else x, tree)
 
 
 def with_floats_as(dtype, inputs):
@@ -212,7 +213,7 @@ def with_floats_as(dtype, inputs):
 
 
 def arrays_of(tree):
-    return [np.asarray(leaf) for leaf in _trees.flatten(tree)[0]]
+    return [np.asarray(leaf) for leaf in trees.flatten(tree)[0]]
 
 
 def check(cell, case, inputs):
@@ -255,7 +256,7 @@ def unknown_like(x):
 
 def has_floats(case):
     return any(
-        isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in _trees.flatten(case.inputs)[0]
+        isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in trees.flatten(case.inputs)[0]
     )
 
 
@@ -263,14 +264,14 @@ def has_floats(case):
 def test_gradients_agree_with_differences(case):
     """Along one random direction of all the inputs."""
     draw = np.random.default_rng(1).standard_normal
-    sens = _trees.map_leaves(lambda y: draw(np.shape(y)), case.expected(*case.inputs))
-    leaves, form = _trees.flatten(case.inputs)
+    sens = trees.map_leaves(lambda y: draw(np.shape(y)), case.expected(*case.inputs))
+    leaves, form = trees.flatten(case.inputs)
     places = [i for i, x in enumerate(leaves) if isinstance(x, np.ndarray)]
     directions = {i: draw(leaves[i].shape) for i in places if leaves[i].dtype.kind == "f"}
 
     def loss(step):
         moved = [x + step * directions[i] if i in directions else x for i, x in enumerate(leaves)]
-        ys = arrays_of(case.expected(*_trees.unflatten(form, moved)))
+        ys = arrays_of(case.expected(*trees.unflatten(form, moved)))
         return sum(np.sum(y * weights) for y, weights in zip(ys, arrays_of(sens), strict=True))
 
     gradient = GradOperation(get_all=True, sens_param=True)(Apply(case.primitive))

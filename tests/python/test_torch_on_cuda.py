@@ -4,7 +4,7 @@ import opforge as of
 import opforge.torch
 import pytest
 import torch
-from opforge.torch import _tensors, _version
+from opforge.torch import _version
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 
@@ -27,27 +27,37 @@ def test_a_cpu_scalar_does_not_decide_the_device(ops):
         assert ops.uniform([4], seed=seed).device.type == "cpu"
 
 
-@pytest.mark.usefixtures("gpu")
-def test_on_a_gpu_a_call_has_pytorchs_stream_and_allocator(monkeypatch):
-    side, block, asked = of.Stream(), of.ones(8, dtype=of.uint8, device="cuda"), []
-    of.synchronize()
+def test_on_a_gpu_a_call_has_pytorchs_stream_and_allocator(ops, twins):
+    """On any other stream, the emulator would not have run the kernel when its result is read."""
+    twins.stream = of.Stream()
+    y = ops.sort(twins.upload([3.0, 1.0, 2.0]))
+    assert twins.download(y) == [1, 2, 3]
+    byte, float32 = 0, 6
+    assert twins.allocated[0] == float32
+    assert set(twins.allocated[1:]) == {byte}  # Its scratch.
 
-    class TheirStream:
-        cuda_stream, device = side.handle, torch.device("cuda:0")
 
-    def empty(size, **options):
-        asked.append((size, options))
-        return block
+def test_a_cpu_scalar_meets_a_gpus_tensor(ops, twins):
+    assert twins.download(ops.multiply(torch.tensor(3.0), twins.upload([1.0, 2.0]))) == [3, 6]
 
-    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: TheirStream)
-    monkeypatch.setattr(torch, "empty", empty)
-    monkeypatch.setattr(_tensors, "to_dlpack", lambda x: x.__dlpack__(stream=-1))
-    with _tensors.working_on(torch.device("cuda")) as device:
-        assert of.current_stream().handle == side.handle
-        of.full(8, 7, dtype=of.uint8, device=device)
-    with side:
-        assert block.tolist() == [7] * 8
-    assert asked == [(8, {"dtype": torch.uint8, "device": "cuda:0"})]
+
+def test_the_next_call_raises_a_bad_index_once_the_kernel_has_run(ops, twins, emulator):
+    table, ids = twins.upload([[1.0, 1.0]] * 10), twins.upload([1, 99])
+
+    def add():
+        ops.add(table, table)
+
+    def enter():
+        with of._core.TorchDevice("cuda"):
+            pass
+
+    for call in (add, enter):
+        ops.take(table, ids, axis=0)
+        call()  # It does not wait.
+        emulator["_Z21cudaDeviceSynchronizev"]()  # As torch.cuda.synchronize, unknown to opforge.
+        with pytest.raises(IndexError, match=r"^take: index 99"):
+            call()
+        call()
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 import torch
 from opforge.torch._tensors import torch_dtype
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch_trials import EXAMPLE_OPS, differentiated, keywords_of, modules_of, small_trial
 from trials import (
     CATALOGUE,
     OPS,
@@ -36,24 +37,6 @@ def ops():
 @pytest.fixture(scope="module")
 def registered(ops, language):
     return vars(ops) | vars(opforge.torch.register(language))
-
-
-def keywords_of(op, trial, inputs):
-    """The call for PyTorch, on the same memory. None if it has no such dtype."""
-    dtypes = [*trial.dtypes, *(v for v in trial.attrs.values() if isinstance(v, of.DType))]
-    dtypes += [y.dtype for y in of.infer(trial.function, *inputs)]
-    if not all(map(torch_dtype, dtypes)):
-        return None
-    keywords = {k: torch_dtype(v) if isinstance(v, of.DType) else v for k, v in trial.attrs.items()}
-    for arg, listed in zip(op.inputs, inputs, strict=True):
-        tensors = [torch.from_dlpack(x) for x in listed]
-        keywords[arg.name] = tensors if arg.is_list else next(iter(tensors), None)
-    return keywords
-
-
-def differentiated(op, keywords):
-    tensors = leaves([keywords[arg.name] for arg in op.gradients])
-    return [x.requires_grad_() for x in tensors if x.is_floating_point()]
 
 
 def same_bits(theirs, own):
@@ -103,24 +86,14 @@ def test_values_and_gradients_have_the_bits_of_opforges(op, library, registered,
     assert compared > 0
 
 
-def small_trial(op, library):
-    calls = [call for call in calls_of(op) if call.size <= 200]
-    dtypes = CATALOGUE.dtypes_of(primary_type(op))
-    found = (
-        (finite_trial(op, library, call) for call in reversed(calls))
-        if any(d.is_float for d in dtypes)
-        else ()
-    )
-    return next(filter(None, found), None) or make_trial(op, library, calls[-1], dtypes[0])
-
-
 def overload_and_arguments(overload, keywords):
     positional = [a.name for a in overload._schema.arguments if not a.kwarg_only]
     return overload, tuple(keywords.pop(name) for name in positional), keywords
 
 
-@each(ALL_OPS)
-def test_opcheck(op, library, registered):
+@each(ALL_OPS + EXAMPLE_OPS)
+def test_opcheck(op):
+    library, registered = modules_of(op)
     trial = small_trial(op, library)
     keywords = keywords_of(op, trial, column_major(trial.inputs()))
     differentiated(op, keywords)
@@ -231,6 +204,8 @@ ops:
     assert (versions[0].odd(x, 7).item(), versions[0].odd(x, mode="é").item()) == (7, -5)
     with pytest.raises(RuntimeError, match="odd: it has no gradient"):
         versions[0].odd(x).backward()
+    with pytest.raises(RuntimeError, match="odd: it has no gradient"):
+        torch.func.jvp(versions[0].odd, (x,), (x,))
 
 
 def test_torch_compiles_disk_cache_forgets_an_edited_op(python, tmp_path):
@@ -274,12 +249,6 @@ def test_an_input_that_the_gradient_does_not_read_is_not_saved(ops):
     del x
     assert y.requires_grad
     assert storage() is None
-
-
-@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
-def test_forward_mode_is_refused_and_never_zero(ops):
-    with pytest.raises(NotImplementedError, match="exp: it has no forward-mode"):
-        torch.func.jvp(ops.exp, (torch.ones(2),), (torch.ones(2),))
 
 
 def test_errors_name_the_op(ops):

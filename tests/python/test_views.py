@@ -1,4 +1,4 @@
-"""The package remembers the layouts of views. A call that differs in anything must not get one."""
+"""A view depends on all of its call: shape, strides, dtype and attributes."""
 
 import itertools
 
@@ -43,7 +43,7 @@ def test_repeated_views_agree_with_numpy():
             assert np.shares_memory(result, array) == np.shares_memory(expected, array)
 
 
-def test_more_views_than_are_remembered():
+def test_each_of_many_views_has_its_own_start():
     x = of.arange(0, 2000)
     for start in [*range(2000)] * 2:
         assert of.slice(x, 0, start, start + 1).tolist() == [start]

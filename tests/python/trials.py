@@ -14,12 +14,21 @@ from codegen.cases.suites import ForwardSuite
 from codegen.catalogue.load import built_in_catalogue, load_catalogue
 from codegen.rules.compositions import depends_on_data
 
-CATALOGUE = load_catalogue(
-    Path(__file__).parents[1] / "catalogues/language.yaml", built_in_catalogue()
-)
+ROOT = Path(__file__).parents[2]
+CATALOGUE = load_catalogue(ROOT / "tests/catalogues/language.yaml", built_in_catalogue())
+EXAMPLES = {
+    path: load_catalogue(path, built_in_catalogue())
+    for path in sorted([*ROOT.glob("examples/*.yaml"), *ROOT.glob("examples/*/*.yaml")])
+}
 OPS = [op for op in CATALOGUE.ops.values() if not depends_on_data(op, CATALOGUE)]
 DIFFERENTIABLE = [op for op in OPS if op.gradients]
 DOMAINS = [None, (0.15, 0.85), (1.25, 4)]  # Tried until the op is finite.
+
+
+def home_of(op):
+    return next(
+        (c for c in EXAMPLES.values() if c.namespace == op.namespace), CATALOGUE.home_of(op)
+    )
 
 
 def each(ops):
@@ -28,7 +37,7 @@ def each(ops):
 
 @functools.cache
 def suite_of(op):
-    return ForwardSuite(op, CATALOGUE.home_of(op))
+    return ForwardSuite(op, home_of(op))
 
 
 @functools.cache
@@ -58,7 +67,7 @@ def make_trial(op, library, call, dtype, *, turn=0, style="plain", domain=None, 
     chosen_by = primary_type(op).attr
     call = call.with_attr(chosen_by.name, dtype) if chosen_by else call
     call = call.with_attr("device", device) if "device" in call.attrs else call
-    types = resolve_types(op, call, dtype, turn, CATALOGUE.home_of(op))
+    types = resolve_types(op, call, dtype, turn, home_of(op))
     attrs = {name: library.get(getattr(v, "name", ""), v) for name, v in call.attrs.items()}
 
     def function(*inputs):
@@ -123,7 +132,7 @@ def column_major(inputs):
 
 
 def widest_float(op):
-    floats = [d for d in CATALOGUE.dtypes_of(primary_type(op)) if d.is_float]
+    floats = [d for d in home_of(op).dtypes_of(primary_type(op)) if d.is_float]
     return max(floats, key=lambda dtype: dtype.floats.mantissa)
 
 

@@ -61,7 +61,7 @@ def test_the_other_commands_find_their_files(far, bare, succeed):
     succeed("opforge", "generate", "fused/fused.yaml", "-o", "generated", env=bare)
     assert (far / "generated/opforge/runtime/CMakeLists.txt").is_file()
     assert "definitions" in succeed("opforge", "schema", env=bare)
-    assert list(far.glob("env/lib/*/site-packages/opforge/_shape_rules.py"))
+    assert list(far.glob("env/lib/*/site-packages/opforge/_torch_rules.py"))
 
 
 def test_a_cxx_project_builds_against_it(far, bare, succeed, fused_output):

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -38,6 +39,22 @@ def _counts(text: str) -> list[int]:
     return [int(word) for word in _names(text)]
 
 
+def _capabilities(text: str) -> list[int]:
+    words = [re.fullmatch(r"(?:sm_)?(\d{1,2})\.?(\d)", word, re.ASCII) for word in _names(text)]
+    if not words or not all(words):
+        raise argparse.ArgumentTypeError(f"{text} is no list of architectures, such as 80,90")
+    return [int(word[1] + word[2]) for word in words if word]
+
+
+def _version(text: str) -> str:
+    """As pip spells them, since it refuses a wheel whose name has another form."""
+    number = "(0|[1-9][0-9]*)"
+    parts = rf"{number}(\.{number})*((a|b|rc){number})?(\.post{number})?(\.dev{number})?"
+    if not re.fullmatch(rf"{parts}(\+[a-z0-9]+(\.[a-z0-9]+)*)?", text):
+        raise argparse.ArgumentTypeError(f"{text} is no version, such as 1.2.0 or 2.0rc1")
+    return text
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="opforge",
@@ -56,13 +73,24 @@ def _parser() -> argparse.ArgumentParser:
     def add_file(command: argparse.ArgumentParser, *, selects: bool) -> None:
         default = "a catalogue (default: the built-in one)"
         command.add_argument("file", nargs="?", type=_file, metavar="FILE", help=default)
-        for kind in ("ops", "dtypes") if selects else ():
+        if selects:
+            add_selection(command)
+
+    def add_selection(command: argparse.ArgumentParser) -> None:
+        for kind in ("ops", "dtypes"):
             command.add_argument(f"--{kind}", type=_names, metavar="A,B", help=f"only these {kind}")
 
     add("check", commands.check_files).add_argument("files", nargs="+", type=_file, metavar="FILE")
     generate = add("generate", commands.generate)
     add_file(generate, selects=True)
     generate.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    build = add("build", commands.build)
+    build.add_argument("file", type=_file, metavar="FILE", help="a catalogue")
+    build.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    add_selection(build)
+    gpus = "add CUDA kernels for these compute capabilities"
+    build.add_argument("--cuda", type=_capabilities, default=[], metavar="80,90", help=gpus)
+    build.add_argument("--version", type=_version, default="0.1.0", help="default: %(default)s")
     add_file(add("list", commands.list_ops), selects=False)
     explain = add("explain", commands.explain_op)
     explain.add_argument("op", metavar="OP")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import opforge as of
-from opforge import _core, _trees, ops
+from opforge import _core, ops
+from opforge._transforms import trees
 from opforge.codegen.cases.audit import audit, audited_dtype
 from opforge.codegen.cases.expected import Arrays
 from opforge.codegen.cases.numbers import Array
@@ -67,6 +68,6 @@ def _run(op: Op, library: Mapping[str, Any], probe: Probe, arrays: Arrays) -> tu
 
 def _as_arrays(values: Mapping[str, Any], args: Iterable[TensorArg]) -> dict[str, list[Array]]:
     def arrays(tree: Any) -> list[Array]:
-        return [np.asarray(ops.astype(x, ops.float64)) for x in _trees.split(tree)[0]]
+        return [np.asarray(ops.astype(x, ops.float64)) for x in trees.split(tree)[0]]
 
     return {arg.name: arrays(values[arg.name]) for arg in args}

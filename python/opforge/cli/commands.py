@@ -9,7 +9,8 @@ from typing import Any
 
 import opforge
 from opforge import _core
-from opforge._compiler import PACKAGE
+from opforge._loading.compiler import PACKAGE
+from opforge.cli.build import build_wheel
 from opforge.codegen.cases.agreement import shape_warning
 from opforge.codegen.catalogue.load import ROOT
 from opforge.codegen.check import Checked, Selection, check, named
@@ -47,6 +48,15 @@ def generate(options: Namespace) -> int:
     return 0
 
 
+def build(options: Namespace) -> int:
+    """compile a catalogue into a wheel, whose users need no compiler"""
+    selection = Selection(options.ops, options.dtypes, every_form=bool(options.cuda))
+    checked = check(options.file, selection)
+    named("op", options.ops or (), {op.name: op for op in checked.catalogue.own_ops})
+    print(build_wheel(checked, options.file, options.output, options.version, options.cuda))
+    return 0
+
+
 def list_ops(options: Namespace) -> int:
     """list a catalogue's ops"""
     ops = sorted(check(options.file).catalogue.own_ops, key=lambda op: op.name)
@@ -58,7 +68,7 @@ def list_ops(options: Namespace) -> int:
 
 
 def explain_op(options: Namespace) -> int:
-    """show an op's dtypes, shape rule, gradient, skeleton and generated code"""
+    """show an op's dtypes, shape rule, gradient, schedule and generated code"""
     catalogue = check(options.file, Selection([options.op])).catalogue
     op = catalogue.ops[options.op]
     print(explain(op, catalogue.home_of(op)))

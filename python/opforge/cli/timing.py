@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import opforge as of
-from opforge import _core, _trees, ops
+from opforge import _core, ops
+from opforge._transforms import trees
 from opforge.codegen.cases.workloads import Workload, workloads
 from opforge.codegen.catalogue.dtypes import DType
 from opforge.codegen.catalogue.model import Op
@@ -52,7 +53,7 @@ def run_benchmark(
 
 
 def _tensors_in(tree: object) -> list[of.Tensor]:
-    return [leaf for leaf in _trees.flatten(tree)[0] if isinstance(leaf, of.Tensor)]
+    return [leaf for leaf in trees.flatten(tree)[0] if isinstance(leaf, of.Tensor)]
 
 
 def _actions(
@@ -75,7 +76,7 @@ def _actions(
     yield op.name, forward, _tensors_in([inputs, outputs])
     if op.gradients and workload.dtype.is_float:
         _, pull = of.vjp(lambda given: library[op.name](**given, **attrs), inputs)
-        backward = functools.partial(pull, _trees.map_leaves(_arriving, outputs))
+        backward = functools.partial(pull, trees.map_leaves(_arriving, outputs))
         yield f"{op.name} gradient", backward, _tensors_in([inputs, outputs, backward()])
 
 

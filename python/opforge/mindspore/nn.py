@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
-from opforge import Spec, _trees, ops
+from opforge import Spec, ops
+from opforge._transforms import trees
 from opforge.mindspore import context
 from opforge.mindspore.common.api import Compiled
 from opforge.mindspore.common.parameter import Parameter
@@ -31,7 +32,7 @@ class Cell:
 
     def set_inputs(self, *inputs: object) -> None:
         """Makes one graph serve every call that fits these tensors' shapes, and refuse the rest."""
-        self._specs = _trees.map_leaves(lambda x: x.spec if isinstance(x, Tensor) else None, inputs)
+        self._specs = trees.map_leaves(lambda x: x.spec if isinstance(x, Tensor) else None, inputs)
         self._compiled = None
 
     def set_train(self, mode: bool = True) -> Self:

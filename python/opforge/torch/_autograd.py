@@ -1,119 +1,107 @@
 """
-An op's kernel for the dispatcher's Autograd key.
+An op's kernel for the dispatcher's Autograd key, which also serves forward mode and torch.func.
 
-torch.library.register_autograd would pass through the dispatcher a second time on every call, which
-costs more than a small op does. This does so only where a mode or a tensor subclass must see it.
+As with PyTorch's own ops, it first has the outputs computed, and then gives them their history.
+torch.library.register_autograd has neither forward mode nor torch.func's transforms.
 """
 
-import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import torch
+from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from opforge.torch._kernels import Kernel, Results, as_list
+from opforge.torch._kernels import Values
+from opforge.torch._tensors import leaves, mapped, refilled
 
+_SEQUENCES = (list, tuple)
 _BACKENDS = (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
 _BELOW_AUTOGRAD = torch._C._after_autograd_keyset
 
+Optionals = Sequence[torch.Tensor | None]
+
 
 class Derivative(Protocol):
-    def setup(self, ctx: Any, inputs: Results, attrs: list[Any], outputs: Results) -> None:
-        """Saves what `gradients` needs."""
+    """Its lists have an item for each tensor of the call, or of its results."""
+
+    def setup(self, ctx: Any, values: Values, outputs: Any) -> Optionals:
+        """Notes what the other two need, and gives the tensors that they get as `saved`.
+
+        `ctx.moves` says whether the call has tangents."""
 
     def gradients(
-        self, ctx: Any, arriving: list[list[Any]], needed: list[list[bool]]
-    ) -> Mapping[int, Sequence[Any]]:
-        """By the input's slot. The other two have a list for each output, and for each input."""
+        self, ctx: Any, saved: Optionals, arriving: Optionals, needed: Sequence[bool]
+    ) -> Optionals: ...
+
+    def tangents(self, ctx: Any, saved: Optionals, tangents: Optionals) -> Optionals: ...
 
 
-class Saving(Derivative, Protocol):
-    """A derivative that runs the forward kernel itself, to keep what that has computed."""
-
-    def forward(self, ctx: Any, values: list[Any], tensors: list[Any]) -> Results: ...
+def is_forward_mode() -> bool:
+    return bool(forward_ad._current_level >= 0)
 
 
-def flat(lists: Iterable[Iterable[Any]]) -> list[Any]:
-    return list(itertools.chain.from_iterable(lists))
+def has_tangents(tensors: Sequence[torch.Tensor]) -> bool:
+    return is_forward_mode() and any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
 
 
-def grouped(items: Iterable[Any], counts: Iterable[int]) -> list[list[Any]]:
-    rest = iter(items)
-    return [list(itertools.islice(rest, count)) for count in counts]
+def needs_gradient(tensors: Sequence[torch.Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
 
 
-class AutogradKernel:
-    def __init__(
-        self, kernel: Kernel, overload: Any, derivative: Derivative, saving: Saving | None
-    ) -> None:
-        self.saving = saving
-        self.kernel = kernel
-        self.overload = overload
-        self.derivative = derivative
-        # Its name shows in a tensor's grad_fn.
-        self._recorded: Any = type(kernel.op.name.title().replace("_", ""), (_Recorded,), {})
-        self._is_plain: dict[int, bool] = {}  # By set of dispatch keys.
-
-    def run(self, keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        kernel = self.kernel
-        values = kernel.signature.bind(arguments, keywords)
-        tensors = kernel.tensors_in(values)
-        if forward_ad._current_level >= 0:
-            self._refuse_tangents(tensors)
-        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors)):
-            return kernel.packed(self.compute(keys, arguments, keywords, values, tensors))
-        counts: list[int] = []
-        call = (keys, arguments, keywords, values, tensors)
-        outputs = self._recorded.apply((self, call, counts), *tensors)
-        return kernel.packed([list(outputs)] if len(counts) == 1 else grouped(outputs, counts))
-
-    def _refuse_tangents(self, tensors: Sequence[torch.Tensor]) -> None:
-        """PyTorch would take the missing tangent of the output for zero."""
-        if any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
-            raise NotImplementedError(f"{self.kernel.op.name}: it has no forward-mode derivative")
-
-    def is_plain(self, keys: Any) -> bool:
-        if (code := keys.raw_repr()) not in self._is_plain:
-            self._is_plain[code] = (keys & _BELOW_AUTOGRAD).highestPriorityTypeId() in _BACKENDS
-        return self._is_plain[code]
-
-    def saving_for(self, keys: Any) -> Saving | None:
-        """A mode must see the op itself, and a checkpoint must find the same tensors each time."""
-        has_hooks = torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
-        return self.saving if self.is_plain(keys) and not has_hooks else None
-
-    def compute(
-        self, keys: Any, arguments: Any, keywords: Any, values: list[Any], tensors: list[Any]
-    ) -> Results:
-        if self.is_plain(keys):
-            return self.kernel.compute(values, tensors)
-        with torch._C._AutoDispatchBelowAutograd():
-            returned = self.overload.redispatch(keys & _BELOW_AUTOGRAD, *arguments, **keywords)
-        return self.kernel.unpacked(returned)
-
-
-class _Recorded(torch.autograd.Function):
-    """Autograd follows only bare tensors, so lists are taken apart. `counts` gets their lengths."""
+class _History(torch.autograd.function._SingleLevelFunction):
+    """It acts on one level of torch.func's transforms. The call itself has reached the others."""
 
     @staticmethod
-    def forward(
-        ctx: Any, context: tuple[AutogradKernel, Any, list[int]], *_inputs: torch.Tensor
-    ) -> Any:
-        owner, call, counts = context
-        keys, _, _, values, tensors = call
-        saving = owner.saving and owner.saving_for(keys)
-        outputs = saving.forward(ctx, values, tensors) if saving else owner.compute(*call)
-        derivative = saving or owner.derivative
-        counts += map(len, outputs)
-        inputs = list(map(as_list, values[: owner.kernel.input_count]))
-        ctx.call = derivative, list(map(len, inputs)), counts
-        derivative.setup(ctx, inputs, values[len(inputs) :], outputs)
-        return tuple(outputs[0] if len(outputs) == 1 else flat(outputs))
+    def forward(ctx: Any, call: tuple[Derivative, Values, Any, bool], *_inputs: Any) -> Any:
+        ctx.derivative, values, outputs, ctx.moves = call
+        saved = ctx.derivative.setup(ctx, values, outputs)
+        ctx.save_for_backward(*saved)
+        if ctx.moves:
+            ctx.save_for_forward(*saved)
+        ctx.set_materialize_grads(False)
+        return tuple(leaves(outputs)) if isinstance(outputs, _SEQUENCES) else outputs
 
     @staticmethod
     def backward(ctx: Any, *arriving: torch.Tensor | None) -> Any:
-        derivative, input_counts, output_counts = ctx.call
-        needed = grouped(ctx.needs_input_grad[1:], input_counts)
-        found = derivative.gradients(ctx, grouped(arriving, output_counts), needed)
-        return None, *flat(found.get(slot, [None] * n) for slot, n in enumerate(input_counts))
+        needed = ctx.needs_input_grad[1:]
+        if all(gradient is None for gradient in arriving):
+            return None, *[None] * len(needed)
+        return None, *ctx.derivative.gradients(ctx, ctx.saved_tensors, arriving, needed)
+
+    @staticmethod
+    def jvp(ctx: Any, _call: None, *tangents: torch.Tensor | None) -> Any:
+        # PyTorch turns forward mode off here, which would hide this from an outer `jvp`. With it
+        # on, the saved tensors must lose the tangents of this level.
+        with forward_ad._set_fwd_grad_enabled(True):
+            saved = mapped(lambda x: forward_ad.unpack_dual(x).primal, ctx.saved_tensors)
+            return tuple(ctx.derivative.tangents(ctx, saved, tangents))
+
+
+def history_for(name: str) -> Callable[..., Any]:
+    """Takes (derivative, values, outputs, has tangents) and the tensors. grad_fn shows the name."""
+    kind: Any = type(name.title().replace("_", ""), (_History,), {})
+    apply: Callable[..., Any] = kind.apply
+    return apply
+
+
+def with_history(history: Callable[..., Any], call: tuple[Any, ...], tensors: Sequence[Any]) -> Any:
+    outputs = call[2]
+    with enable_single_level_autograd_function():
+        results = history(call, *tensors)
+    return refilled(outputs, iter(results)) if isinstance(outputs, _SEQUENCES) else results
+
+
+_plain_keys: dict[int, bool] = {}
+
+
+def is_plain(keys: Any) -> bool:
+    """Whether no mode, subclass or transform is left to see the call."""
+    if (code := keys.raw_repr()) not in _plain_keys:
+        _plain_keys[code] = (keys & _BELOW_AUTOGRAD).highestPriorityTypeId() in _BACKENDS
+    return _plain_keys[code]
+
+
+def below_autograd(overload: Any, keys: Any, arguments: Any, keywords: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return overload.redispatch(keys & _BELOW_AUTOGRAD, *arguments, **keywords)

@@ -1,7 +1,7 @@
 """An op's schema, and the way from PyTorch's arguments to the descriptor's."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -87,7 +87,7 @@ class Signature:
         self.updated = [spec.updates for spec in op.outputs if spec.updates >= 0]
         # A composition's, which it does not return. They do not keep it from having a gradient.
         self.silently_updated = [spec.updates for spec in op.inputs if spec.updates >= 0]
-        written = self.updated + self.silently_updated
+        self.written = written = self.updated + self.silently_updated
         self.outputs = [spec for spec in op.outputs if spec.updates < 0]
         parameters = [
             _Parameter(
@@ -102,8 +102,13 @@ class Signature:
         if is_backward:
             parameters.append(_Parameter("wanted_", "bool[]"))
             self._defaults.append(None)
+        # An Ellipsis stands for one that must be given.
+        self.defaults = [
+            ... if parameter.default is None else default
+            for parameter, default in zip(parameters, self._defaults, strict=True)
+        ]
         self.types = [parameter.type for parameter in parameters]
-        self._slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
+        self.slots = {parameter.name: slot for slot, parameter in enumerate(parameters)}
         # PyTorch's tools expect every tensor to be positional.
         leading = range(len(parameters)) if is_backward else op.positional
         self.positional = list(dict.fromkeys([*leading, *range(len(op.inputs))]))
@@ -149,6 +154,12 @@ class Signature:
             {key: _flat(x, name, names[key]) if key in names else x for key, x in keywords.items()},
         )
 
+    def call(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
+        keywords = {
+            name: values[slot] for name, slot in self.slots.items() if slot not in self.positional
+        }
+        return function(*(values[slot] for slot in self.positional), **keywords)
+
     def bind(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         """In the descriptor's order. PyTorch leaves out the arguments that equal their defaults."""
         if len(arguments) == self._count_in_order:
@@ -157,5 +168,5 @@ class Signature:
         for slot, value in zip(self.positional, arguments, strict=False):
             values[slot] = value
         for name, value in keywords.items():
-            values[self._slots[name]] = value
+            values[self.slots[name]] = value
         return values

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "opforge/autograd/basic_ops.h"
-#include "opforge/dispatch/bodies.h"
+#include "opforge/bodies/bodies.h"
 
 namespace opforge::composition {
 

@@ -187,6 +187,13 @@ Op followed_by(const Op& backward, const Op& next_derivative) {
   return followed;
 }
 
+const Op& (*make_third_derivative)(const char*) = nullptr;
+
+const Op& third_derivative(const char* name) {
+  if (make_third_derivative == nullptr) fail<TypeError>(name, " has only two derivatives in C++");
+  return make_third_derivative(name);
+}
+
 void run_followed(const Call& call, const Op& followed, std::initializer_list<int> outputs) {
   call_for(call, followed, [&](int k) {
     return std::count(outputs.begin(), outputs.end(), k) > 0 && call.output(k).defined();

@@ -3,9 +3,9 @@
 // dimensions can hold the calls.
 #pragma once
 
-#include "opforge/dispatch/bodies.h"
-#include "opforge/dispatch/lined_up.h"
-#include "opforge/dispatch/mixers.h"
+#include "opforge/bodies/bodies.h"
+#include "opforge/bodies/lined_up.h"
+#include "opforge/bodies/mixers.h"
 
 namespace opforge::expansion {
 
@@ -58,6 +58,11 @@ void deliver(std::span<Tensor> gradients, body::Expression expression);
 // A kernel with subscripts has no expansion: its backward op has a backward op in turn. This is the
 // former, as a tape is to record it.
 Op followed_by(const Op& backward, const Op& next_derivative);
+
+// A library holds two derivatives of such a kernel. This gives the third of the built-in op `name`,
+// if the program can compile one: Python sets `make_third_derivative`.
+const Op& third_derivative(const char* name);
+extern const Op& (*make_third_derivative)(const char* name);
 
 // The gradients numbered in `outputs`, by a call of that op.
 void run_followed(const Call& call, const Op& followed, std::initializer_list<int> outputs);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "opforge/autograd/composition.h"
-#include "opforge/dispatch/lined_up.h"
+#include "opforge/bodies/lined_up.h"
 
 namespace opforge::composition {
 

@@ -3,8 +3,8 @@
 #include "opforge/autograd/basic_ops.h"
 #include "opforge/autograd/tape.h"
 #include "opforge/dispatch/outputs.h"
-#include "opforge/dispatch/rule_values.h"
 #include "opforge/dispatch/transfer.h"
+#include "opforge/rules/values.h"
 
 namespace opforge::autograd {
 namespace {

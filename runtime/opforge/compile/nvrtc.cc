@@ -15,6 +15,7 @@ namespace opforge::compile {
 namespace {
 
 constexpr int kMajor = CUDART_VERSION / 1000;
+constexpr const char* kEntry = "opforge::cuda::run_kernel<opforge::generated::Instance>";
 
 void* open_nvrtc() {
   void* library = open_cuda_library("cuda_nvrtc", text("libnvrtc.so.", kMajor));
@@ -57,7 +58,7 @@ void check(nvrtcResult status) {
 }
 
 // For a GPU that is newer than NVRTC, the driver compiles the PTX of the nearest older one.
-std::string architecture_option(int capability) {
+std::string architecture_option(int capability, bool as_ptx) {
   int count = 0;
   check(api().count_archs(&count));
   std::vector<int> known(count);
@@ -69,7 +70,7 @@ std::string architecture_option(int capability) {
                         ". Build opforge with an older toolkit, or hide that GPU with "
                         "CUDA_VISIBLE_DEVICES.");
   }
-  return text(above[-1] == capability ? "-arch=sm_" : "-arch=compute_", above[-1]);
+  return text(above[-1] == capability && !as_ptx ? "-arch=sm_" : "-arch=compute_", above[-1]);
 }
 
 std::string output_of(nvrtcProgram program, decltype(Api::log_size) size_of,
@@ -82,8 +83,7 @@ std::string output_of(nvrtcProgram program, decltype(Api::log_size) size_of,
 }
 
 // The symbol, a newline and the image.
-std::string compile(const std::string& source, const char* entry,
-                    std::span<const char* const> options) {
+std::string compile(const std::string& source, std::span<const char* const> options) {
   const LongWork compiling(LongWork::kElements);
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -95,13 +95,13 @@ std::string compile(const std::string& source, const char* entry,
   check(api().create(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
                      texts.data(), names.data()));
   const std::unique_ptr<nvrtcProgram, decltype(Api::destroy)> owner(&program, api().destroy);
-  check(api().add_name(program, entry));
+  check(api().add_name(program, kEntry));
   if (api().compile(program, static_cast<int>(options.size()), options.data()) != NVRTC_SUCCESS) {
     const std::string log = output_of(program, api().log_size, api().log);
     fail<CompilerError>("NVRTC failed:\n", log.substr(0, kLongestLog));
   }
   const char* symbol = nullptr;
-  check(api().symbol(program, entry, &symbol));
+  check(api().symbol(program, kEntry, &symbol));
   const bool is_ptx = std::string_view(options[0]).starts_with("-arch=compute_");
   return text(symbol, "\n",
               is_ptx ? output_of(program, api().ptx_size, api().ptx)
@@ -123,14 +123,14 @@ std::string describe_compiler() {
 
 void require_nvrtc() { api(); }
 
-GpuCode for_gpu(const std::string& source, const char* entry, int capability) {
+GpuCode for_gpu(const std::string& source, int capability, bool as_ptx) {
   static const std::string compiler = describe_compiler();
-  const std::string architecture = architecture_option(capability);
+  const std::string architecture = architecture_option(capability, as_ptx);
   // No contraction but an explicit fma is one of the catalogue's number rules.
   const char* const options[] = {architecture.c_str(), "--std=c++20", "--fmad=false",
                                  "--device-as-default-execution-space", "-DOPFORGE_AT_FIRST_USE"};
   const std::string key = text(compiler, "\n", comma_separated(std::span(options)), "\n", source);
-  const std::string both = cached(key, [&] { return compile(source, entry, options); });
+  const std::string both = cached(key, [&] { return compile(source, options); });
   const size_t end = both.find('\n');
   return {both.substr(end + 1), both.substr(0, end)};
 }

@@ -19,8 +19,9 @@ struct GpuCode {
   std::string symbol;
 };
 
-// `entry` names an instance of a kernel template in `source`. The capability 9.0 is 90.
-GpuCode for_gpu(const std::string& source, const char* entry, int capability);
+// `source` defines the kernel's type, opforge::generated::Instance. The capability 9.0 is 90. With
+// `as_ptx`, later GPUs can run the result too.
+GpuCode for_gpu(const std::string& source, int capability, bool as_ptx = false);
 
 // Loads NVRTC, or throws a CompilerError that says what to install.
 void require_nvrtc();

@@ -1,7 +1,7 @@
 // A unit is the host code of one op of a loaded catalogue, as a shared library of its own.
 #pragma once
 
-#include "opforge/dispatch/op.h"
+#include "opforge/core/op.h"
 #include "opforge/kernels/kernel.h"
 
 namespace opforge::compile {

@@ -124,4 +124,8 @@ Tensor allocate(const Shape& shape, DType dtype, Device device, const Ints& orde
   return dense.as_strided(shape, std::move(strides));
 }
 
+void give_memory(Tensor& target) {
+  if (!target.has_data()) target = allocate(target.shape(), target.dtype(), target.device());
+}
+
 }  // namespace opforge

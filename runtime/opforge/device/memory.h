@@ -51,4 +51,7 @@ Tensor allocate(const Shape& shape, DType dtype, Device device = Device::cpu());
 // The same, laid out with axis order[0] outermost.
 Tensor allocate(const Shape& shape, DType dtype, Device device, const Ints& order);
 
+// Allocates a tensor that has only a shape so far.
+void give_memory(Tensor& target);
+
 }  // namespace opforge

@@ -7,42 +7,14 @@
 #include "opforge/device/long_work.h"
 #include "opforge/device/memory.h"
 #include "opforge/dispatch/arguments.h"
+#include "opforge/dispatch/axis_order.h"
 #include "opforge/dispatch/host_scalars.h"
-#include "opforge/dispatch/move_plan.h"
 #include "opforge/dispatch/outputs.h"
 #include "opforge/dispatch/recorder.h"
 #include "opforge/kernels/families.h"
-#include "opforge/kernels/walk.h"
 
 namespace opforge {
 namespace {
-
-// The axis order that a map's full-size inputs share, unless it is the row-major one.
-std::optional<Ints> shared_order(const Call& call, const Shape& shape) {
-  std::optional<Ints> order;
-  for (const Input& input : call.inputs) {
-    const Tensor& tensor = input[0];
-    if (!tensor.has_data() || tensor.shape() != shape) continue;
-    if (tensor.is_contiguous()) return std::nullopt;
-    Ints own = memory_order(tensor, shape.size());
-    if (order && *order != own) return std::nullopt;
-    order = std::move(own);
-  }
-  return order;
-}
-
-// A gradient follows its own input, unless it reads only the shape of that.
-std::optional<Ints> channel_order(const Call& call, const TensorSpec& spec, const Shape& shape) {
-  if (call.op.channel_axis == 0) return std::nullopt;
-  const auto is_empty = [](Input list) { return list.empty(); };
-  if (std::any_of(call.inputs.begin(), call.inputs.end(), is_empty)) return std::nullopt;
-  const bool follows_own =
-      spec.gradient_of >= 0 && !spec.list && !call.op.inputs[spec.gradient_of].shape_only;
-  const Tensor& leader = follows_own ? call.input(spec.gradient_of) : layout_leader(call);
-  if (leader.ndim() != shape.size() || !lies_last(leader, call.op.channel_axis))
-    return std::nullopt;
-  return order_with_last(shape.size(), call.op.channel_axis);
-}
 
 // A kernel's new outputs are allocated here. Any other body allocates its own, or gives views,
 // unless it is a move that must keep its channels last.
@@ -51,8 +23,7 @@ void allocate_fresh(const Call& call, const TensorSpec& spec, Tensor& output) {
   const bool is_kernel = family == Family::kMap || family == Family::kReduce;
   if (!is_kernel && (family != Family::kMove || call.op.channel_axis == 0)) return;
   const Shape& shape = output.shape();
-  const auto order =
-      family == Family::kMap ? shared_order(call, shape) : channel_order(call, spec, shape);
+  const std::optional<Ints> order = axis_order(call.op, call.inputs, spec, shape);
   if (!is_kernel && !order) return;
   output = order ? allocate(shape, output.dtype(), output.device(), *order)
                  : allocate(shape, output.dtype(), output.device());
@@ -164,8 +135,8 @@ void check_distinct(std::span<const Route> routes) {
 __attribute__((noinline)) void run_any(Call& call, std::span<const Output> outputs) {
   check_requests(call.op, outputs);
   bind_arguments(call, /*needs_data=*/true);
-  std::unique_ptr<plan::Scope> built_plan;
-  call.built_plan = &built_plan;
+  std::shared_ptr<void> from_rule;
+  call.from_rule = &from_rule;
   OutputShapes shapes;
   apply_rule(call, shapes);
   SmallVector<Route, 2> routes;
@@ -191,7 +162,32 @@ __attribute__((noinline)) void run_any(Call& call, std::span<const Output> outpu
     for (const Route& route : routes) route.check_again();
   }
   for (Route& route : routes) route.close();
-  call.built_plan = nullptr;
+  call.from_rule = nullptr;
+}
+
+bool is_plain_view(const Op& op, std::span<const Output> outputs) {
+  return op.returns_views && op.channel_axis == 0 && op.outputs.size() == 1 &&
+         !op.outputs[0].list && outputs.size() == 1 && outputs[0].is_fresh();
+}
+
+// Such a call writes to nothing that exists, so it needs no Route, which would double its cost.
+__attribute__((noinline)) void run_view(Call& call, const Output& output) {
+  bind_arguments(call, /*needs_data=*/true);
+  std::shared_ptr<void> from_rule;
+  call.from_rule = &from_rule;
+  OutputShapes shapes;
+  call.op.rule(call, shapes);
+  Tensor result = describe_output(call, 0, 0, shapes[0][0]);
+  const std::span<Tensor> targets(&result, 1);
+  call.outputs = {&targets, 1};
+  for (const Input& input : call.inputs) record_use(input);
+  {
+    const LongWork long_work(result.size());  // It copies where the strides allow no view.
+    call.op.run(call);
+  }
+  result.set_id(0);
+  output.take(targets);
+  call.from_rule = nullptr;
 }
 
 void run_plain_map(Call& call, const Output& output, const Tensor& largest) {
@@ -227,10 +223,6 @@ __attribute__((noinline)) void run_inlined(const Op& op, std::span<const Input> 
 
 }  // namespace
 
-const Tensor& layout_leader(const Call& call) {
-  return call.op.inputs[0].shape_only ? call.inputs.back()[0] : call.input(0);
-}
-
 int64_t elements_touched(const Call& call) {
   int64_t count = 0;
   // Capped, so that the sum cannot overflow. An unknown size counts for nothing.
@@ -257,6 +249,7 @@ void call(const Op& op, std::span<const Input> inputs, std::span<const Attr> att
   if (Recorder* recorder = Recorder::innermost()) return recorder->take(op, inputs, attrs, outputs);
   Call checked(op, inputs, attrs);
   blaming(op, [&] {
+    if (is_plain_view(op, outputs)) return run_view(checked, outputs[0]);
     const Tensor* largest = bind_plain_map(checked, outputs);
     largest != nullptr ? run_plain_map(checked, outputs[0], *largest) : run_any(checked, outputs);
   });

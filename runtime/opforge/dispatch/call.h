@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "opforge/dispatch/op.h"
+#include "opforge/core/op.h"
 
 namespace opforge {
 

@@ -1,8 +1,8 @@
 #include "opforge/dispatch/operands.h"
 
+#include "opforge/copies/copies.h"
 #include "opforge/dispatch/host_scalars.h"
 #include "opforge/dispatch/shapes_only.h"
-#include "opforge/dispatch/transfer.h"
 
 namespace opforge {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "opforge/core/error.h"
-#include "opforge/dispatch/op.h"
+#include "opforge/core/op.h"
 
 namespace opforge {
 

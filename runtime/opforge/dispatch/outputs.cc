@@ -1,7 +1,7 @@
 #include "opforge/dispatch/outputs.h"
 
 #include "opforge/core/overlap.h"
-#include "opforge/dispatch/rule_values.h"
+#include "opforge/rules/values.h"
 
 namespace opforge {
 namespace {

@@ -25,10 +25,6 @@ void check_fits(const TensorSpec& spec, std::span<const Tensor> expected, Input 
 // `role` and `name` together name the tensor in the error.
 void check_writable(const Tensor& target, const char* role, std::string_view name = {});
 
-// The input whose layout an op with a `channel_axis` follows. That is the first, or for a backward
-// op that does not read it, the gradient that arrives.
-const Tensor& layout_leader(const Call& call);
-
 // A measure of a call's work, for LongWork.
 int64_t elements_touched(const Call& call);
 

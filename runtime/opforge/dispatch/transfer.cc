@@ -1,58 +1,17 @@
 #include "opforge/dispatch/transfer.h"
 
 #include "opforge/core/error.h"
-#include "opforge/core/overlap.h"
-#include "opforge/device/long_work.h"
-#include "opforge/device/queue.h"
 #include "opforge/dispatch/arguments.h"
-#include "opforge/dispatch/bodies.h"
 #include "opforge/dispatch/outputs.h"
 #include "opforge/dispatch/recorder.h"
+#include "opforge/kernels/families.h"
+#include "opforge/rules/rules.h"
 
 namespace opforge {
 namespace {
 
-// Both are contiguous, of one size and dtype, and on different devices. It is inline so that a
-// build without CUDA drops it even when it does not optimise.
-[[maybe_unused]] inline void send(const Tensor& to, const Tensor& from) {
-  const Queue queue(to.device().is_cuda() ? to.device() : from.device());
-  const Stream stream = Stream::current(queue.device());
-  if (to.device().is_cuda() && from.device().is_cuda()) {
-    const Stream source = Stream::current(from.device());
-    stream.wait(Event(source));
-    queue.gpu().copy_from_gpu(to.data(), from.data(), from.device().index, to.nbytes(),
-                              queue.stream());
-    source.wait(Event(stream));  // The source must not be reused too soon.
-  } else {
-    queue.gpu().copy(to.data(), from.data(), to.nbytes(), queue.stream());
-    stream.synchronize();  // Nothing else keeps host memory valid while the copy runs.
-  }
-}
-
-// The shapes broadcast, and `to` may be written.
-void copy_unchecked(const Tensor& to, const Tensor& from) {
-  if (to.size() == 0) return;
-  const LongWork long_work(to.device() == from.device() ? to.size() : LongWork::kElements);
-  for (const Tensor* tensor : {&to, &from}) {
-    if (tensor->device().is_cuda()) tensor->storage()->record_use();
-  }
-  const auto dense = [&] { return kernels::dense_copy(from, from.dtype()); };
-  if (to.device() == from.device())
-    return kernels::copy(to, may_overlap(to, from) ? dense() : from);
-  if constexpr (OPFORGE_WITH_CUDA) {
-    const bool alike = to.is_contiguous() && to.dtype() == from.dtype() && to.size() == from.size();
-    const Tensor landing = alike ? to : allocate(from.shape(), from.dtype(), to.device());
-    send(landing, from.is_contiguous() ? from : dense());
-    if (!alike) kernels::copy(to, landing);
-    // A copy from the host has finished when it returns, with its conversion.
-    if (!alike && !from.device().is_cuda()) synchronize(to.device());
-  } else {
-    Gpu::get(0);  // It says that there is none.
-  }
-}
-
 void run_clone(const Call& call) {
-  body::give_memory(call.output(0));
+  give_memory(call.output(0));
   if constexpr (OPFORGE_WITH_CUDA) {
     // The element travels as a kernel's argument, so nothing waits for the GPU.
     if (call.attr<Scalar>(1).as<bool>()) {
@@ -128,12 +87,6 @@ Tensor to_device(const Tensor& x, Device device) {
 }
 
 Tensor to_contiguous(const Tensor& x) { return x.is_contiguous() ? x : clone(x, x.device()); }
-
-Tensor scalar_tensor(Scalar value, DType dtype, Device device) {
-  const Tensor result = allocate({}, dtype, device);
-  device.is_cuda() ? kernels::fill(result, value) : store_scalar(result.data(), dtype, value);
-  return result.as_read_only();
-}
 
 Tensor made_anew(Tensor x) {
   return Recorder::is_tracing() ? clone(x.as_read_only(), x.device()) : std::move(x);

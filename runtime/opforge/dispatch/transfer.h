@@ -1,11 +1,12 @@
-// Copies: between tensors, between devices, and to and from host containers.
+// Copies that tapes and tracers know of: between tensors, between devices, and to and from vectors.
 #pragma once
 
 #include <memory>
 #include <vector>
 
+#include "opforge/copies/copies.h"
+#include "opforge/core/op.h"
 #include "opforge/device/memory.h"
-#include "opforge/dispatch/op.h"
 
 namespace opforge {
 
@@ -29,9 +30,6 @@ Tensor send_scalar(const Tensor& x, Device gpu);
 
 // The op behind both. Its attributes are the device's type and index, and which of them it is.
 extern const Op kClone;
-
-// A read-only tensor of rank 0. On CUDA it does not wait for the device.
-Tensor scalar_tensor(Scalar value, DType dtype, Device device = Device::cpu());
 
 // For a tensor that was just made outside any op. A graph that is being traced gets a copy, so that
 // each replay starts from the same elements whatever the last one wrote.

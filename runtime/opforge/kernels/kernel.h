@@ -43,8 +43,9 @@ namespace cuda {
 struct Launcher;
 }
 namespace compile {
+struct GpuCode;
 struct Instance;
-}
+}  // namespace compile
 
 // A functor, a row program or some loop nests, for one choice of compute types.
 struct Variant {
@@ -85,6 +86,8 @@ class Loader {
   // Compiles what Kernel::loops would hold.
   virtual void* loop(const Kernel& kernel, Isa isa, size_t index) const = 0;
   virtual bool allows_cuda() const = 0;
+  // The machine code of a CUDA kernel, for a GPU of that compute capability.
+  virtual compile::GpuCode gpu_code(const std::string& source, int capability) const = 0;
 
  protected:
   ~Loader() = default;

@@ -1,9 +1,11 @@
+#include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
-#include "opforge/dispatch/bodies.h"
+#include "opforge/kernels/families.h"
 #include "opforge/native/cuda/backend.h"
 #include "opforge/native/native.h"
 #include "opforge/native/search.h"
 #include "opforge/native/words.h"
+#include "opforge/rules/rules.h"
 
 namespace opforge::native {
 namespace {
@@ -46,7 +48,7 @@ void search(const SearchJob& job, Device device) {
 
 void insertion_points(const Call& call) {
   Tensor& y = call.output(0);
-  body::give_memory(y);
+  give_memory(y);
   if (y.size() == 0) return;
   const DType dtype = call.types[0];
   const Tensor& x1 = call.input(0);

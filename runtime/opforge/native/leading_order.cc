@@ -1,11 +1,13 @@
 #include "opforge/core/views.h"
+#include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
-#include "opforge/dispatch/bodies.h"
+#include "opforge/kernels/families.h"
 #include "opforge/native/cpu/flags.h"
 #include "opforge/native/native.h"
 #include "opforge/native/selection.h"
 #include "opforge/native/sort_rows.h"
 #include "opforge/native/words.h"
+#include "opforge/rules/rules.h"
 
 namespace opforge::native {
 namespace {
@@ -100,7 +102,7 @@ class RowSelector {
 void leading_order(const Call& call) {
   const Tensor& x = call.input(0);
   Tensor& order = call.output(0);
-  body::give_memory(order);
+  give_memory(order);
   if (order.size() == 0) return;
   const int axis = normalize_axis(call.attr<int64_t>(1), x.ndim());
   const bool descending = call.attr<bool>(2);

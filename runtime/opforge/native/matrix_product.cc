@@ -1,11 +1,13 @@
 // The ops that multiply matrices. Floats become a contraction, and integers have loops of their
 // own.
-#include "opforge/dispatch/bodies.h"
+#include "opforge/device/memory.h"
+#include "opforge/kernels/families.h"
 #include "opforge/kernels/walk.h"
 #include "opforge/native/contraction.h"
 #include "opforge/native/cuda/backend.h"
 #include "opforge/native/native.h"
 #include "opforge/native/plain_products.h"
+#include "opforge/rules/rules.h"
 
 namespace opforge::native {
 namespace {
@@ -69,7 +71,7 @@ void multiply_exactly(const Products& products, Device device) {
 // Whether there is anything to multiply. If not, the output is complete.
 bool prepare_output(const Call& call) {
   Tensor& y = call.output(0);
-  body::give_memory(y);
+  give_memory(y);
   if (y.size() > 0 && call.input(0).size() > 0 && call.input(1).size() > 0) return true;
   kernels::fill(y, 0);
   return false;

@@ -1,7 +1,7 @@
 // The bodies of the built-in catalogue's `native` ops. Their outputs may arrive shape-only.
 #pragma once
 
-#include "opforge/dispatch/op.h"
+#include "opforge/core/op.h"
 
 namespace opforge::native {
 

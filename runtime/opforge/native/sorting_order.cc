@@ -1,12 +1,14 @@
 #include "opforge/device/isa.h"
+#include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
-#include "opforge/dispatch/bodies.h"
+#include "opforge/kernels/families.h"
 #include "opforge/native/cpu/sort_network.h"
 #include "opforge/native/cuda/backend.h"
 #include "opforge/native/native.h"
 #include "opforge/native/radix_sort.h"
 #include "opforge/native/sort_rows.h"
 #include "opforge/native/words.h"
+#include "opforge/rules/rules.h"
 
 namespace opforge::native {
 
@@ -134,7 +136,7 @@ void sort_rows(const SortJob& job) {
 void sorting_order(const Call& call) {
   const Tensor& x = call.input(0);
   Tensor& order = call.output(0);
-  body::give_memory(order);
+  give_memory(order);
   if (x.size() == 0) return;
   sort_rows({x, order, normalize_axis(call.attr<int64_t>(0), x.ndim()), call.attr<bool>(1)});
 }

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import opforge
-from opforge import _core, _trees
+from opforge import _core
+from opforge._transforms import trees
 from opforge.mindspore.common.tensor import for_mindspore, for_opforge
 from opforge.mindspore.context import current_device
 
@@ -26,7 +27,7 @@ class Compiled:
         # Within another graph it is inlined. Within a gradient, its parameters stand for others.
         if _core.is_recording():
             return self._function(*arguments, **keywords)
-        arguments, keywords = _trees.map_leaves(_without_numpy, (arguments, keywords))
+        arguments, keywords = trees.map_leaves(_without_numpy, (arguments, keywords))
         device = current_device()
         if device not in self._graphs:
             self._graphs[device] = opforge.graph(for_opforge(self._function), *self._specs)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 import opforge
-from opforge import _trees
+from opforge._transforms import trees
 from opforge.mindspore.context import current_device
 
 
@@ -112,13 +112,13 @@ def _wrap_leaf(leaf: Any) -> Any:
 
 def wrap(tree: Any) -> Any:
     """From opforge's tensors to MindSpore's."""
-    return _trees.map_leaves(_wrap_leaf, tree)
+    return trees.map_leaves(_wrap_leaf, tree)
 
 
 def unwrap(tree: Any) -> Any:
     """From MindSpore's tensors to opforge's, on the context's device."""
     device = current_device()
-    return _trees.map_leaves(
+    return trees.map_leaves(
         lambda leaf: leaf.value.to_device(device) if isinstance(leaf, Tensor) else leaf, tree
     )
 

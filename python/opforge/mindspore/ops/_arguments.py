@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opforge import DType, Tensor
-from opforge._sizes import known_sizes
+from opforge._interchange.sizes import known_sizes
 
 _REQUIRED = object()
 

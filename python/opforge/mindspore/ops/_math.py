@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opforge import DType, Tensor, asarray, ops
-from opforge._sizes import known
+from opforge._interchange.sizes import known
 from opforge.mindspore.ops._arguments import (
     describe,
     may_be_equal,

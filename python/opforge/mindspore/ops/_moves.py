@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opforge import Tensor, _trees, ops
-from opforge._sizes import known, known_sizes
+from opforge import Tensor, ops
+from opforge._interchange.sizes import known, known_sizes
+from opforge._transforms import trees
 from opforge.mindspore.ops._arguments import describe, may_be_equal, position_of
 
 
@@ -14,7 +15,7 @@ def copy(x: Tensor) -> Any:
 
 def copied(op: Callable[..., Any]) -> Callable[..., Any]:
     """For an op that gives views, which a later write to a parameter would change."""
-    return lambda *values, **named: _trees.map_leaves(copy, op(*values, **named))
+    return lambda *values, **named: trees.map_leaves(copy, op(*values, **named))
 
 
 def squeeze(x: Tensor, axis: Sequence[int]) -> Any:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import opforge
-from opforge import _trees, ops
+from opforge import ops
+from opforge._transforms import trees
 from opforge.mindspore import context
 from opforge.mindspore.common.api import Compiled
 from opforge.mindspore.common.parameter import Parameter
@@ -47,7 +48,7 @@ class GradOperation:
         self, fn: Callable[..., Any], weights: Sequence[Parameter], inputs: Sequence[Any]
     ) -> Any:
         inputs, sens = (inputs[:-1], inputs[-1]) if self.sens_param else (inputs, None)
-        tensors, template = _trees.split(tuple(inputs))
+        tensors, template = trees.split(tuple(inputs))
         count = len(tensors)
 
         def forward(given: list[opforge.Tensor]) -> Any:
@@ -56,7 +57,7 @@ class GradOperation:
 
         gradients = _pull_back(forward, tensors + [weight.value for weight in weights], sens)
         filled = template.fill(gradients[:count], keep_others=False)
-        of_inputs = tuple(gradient for gradient in filled if _trees.split(gradient)[0])
+        of_inputs = tuple(gradient for gradient in filled if trees.split(gradient)[0])
         if self.get_by_list:
             of_weights = tuple(gradients[count:])
             return (of_inputs, of_weights) if self.get_all else of_weights
@@ -68,7 +69,7 @@ def _pull_back(
 ) -> list[opforge.Tensor]:
     """A gradient for each tensor, in its dtype. What has none gets zeros."""
     output, pull = opforge.vjp(forward, tensors)
-    dtypes = {y.dtype for y in _trees.split(output)[0]}
+    dtypes = {y.dtype for y in trees.split(output)[0]}
     if all(d.kind != "float" for d in dtypes) and any(x.dtype in dtypes for x in tensors):
         # MindSpore differentiates functions of integers and bools too, and opforge only floats.
         def widen(x: Any) -> Any:
@@ -76,8 +77,8 @@ def _pull_back(
 
         with _blaming_stand_ins(dtypes):
             output, pull = opforge.vjp(forward, list(map(widen, tensors)))
-        sens = _trees.map_leaves(widen, sens)
-    (gradients,) = pull(_trees.map_leaves(ops.ones_like, output) if sens is None else sens)
+        sens = trees.map_leaves(widen, sens)
+    (gradients,) = pull(trees.map_leaves(ops.ones_like, output) if sens is None else sens)
     return [
         ops.zeros_like(x) if gradient is None else ops.astype(gradient, x.dtype)
         for gradient, x in zip(gradients, tensors, strict=True)
@@ -123,12 +124,12 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
         if len(counts) != 1 or counts[0] == 0:
             raise ValueError(f"vmap: in_axes {in_axes} must give one size above 0, not {counts}")
         results = [
-            _trees.flatten(fn(*(slices[i][k] if i in slices else x for i, x in enumerate(inputs))))
+            trees.flatten(fn(*(slices[i][k] if i in slices else x for i, x in enumerate(inputs))))
             for k in range(counts[0])
         ]
         columns = list(zip(*(leaves for leaves, _ in results), strict=True))
         places = zip(columns, _one_each(out_axes, len(columns)), strict=True)
-        return _trees.unflatten(results[0][1], (operations.Stack(a)(ys) for ys, a in places))
+        return trees.unflatten(results[0][1], (operations.Stack(a)(ys) for ys, a in places))
 
     return run
 

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from opforge import _trees, ops
+from opforge import ops
+from opforge._transforms import trees
 from opforge.mindspore.common.tensor import for_mindspore
 from opforge.mindspore.ops import operations
 from opforge.mindspore.ops.composite import matmul, vmap
@@ -63,7 +64,7 @@ def __getattr__(name: str) -> Any:
 
 
 def stop_gradient(value: Any) -> Any:
-    return _trees.map_leaves(for_mindspore(ops.stop_gradient), value)
+    return trees.map_leaves(for_mindspore(ops.stop_gradient), value)
 
 
 def depend(value: Any, expr: Any) -> Any:

@@ -75,8 +75,6 @@ std::string source_of(const Kernel& kernel, int variant, Path path, Combiner com
               ">, Combiner(", static_cast<int>(combiner), ")>;\n}\n");
 }
 
-constexpr const char* kEntry = "opforge::cuda::run_kernel<opforge::generated::Instance>";
-
 void* compiled_kernel(const Selection& selection, Gpu& gpu, Device device) {
   const Kernel& kernel = selection.kernel.kernel;
   const int variant = selection.kernel.variant;
@@ -90,7 +88,10 @@ void* compiled_kernel(const Selection& selection, Gpu& gpu, Device device) {
   return compile::instance(kernel, key, [&] {
     const std::string source =
         source_of(kernel, variant, selection.path, selection.combiner, selection.forms);
-    const compile::GpuCode code = compile::for_gpu(source, kEntry, gpu.compute_capability());
+    const int capability = gpu.compute_capability();
+    const compile::GpuCode code = kernel.loader != nullptr
+                                      ? kernel.loader->gpu_code(source, capability)
+                                      : compile::for_gpu(source, capability);
     return gpu.load_kernel(code.image, code.symbol);
   });
 }
@@ -148,10 +149,9 @@ void launch(const Selection& selection, const LaunchShape& shape,
   queue.gpu().launch_kernel(kernel, shape, arguments.data(), queue.target());
 }
 
-void compile_ahead(const Kernel& kernel, const Launcher& row, int capability) {
+std::string source_of(const Kernel& kernel, const Launcher& row) {
   const size_t count = kernel.inputs + (is_reduction(row.path) ? 0 : kernel.outputs);
-  compile::for_gpu(source_of(kernel, row.variant, row.path, row.combiner, {row.forms, count}),
-                   kEntry, capability);
+  return source_of(kernel, row.variant, row.path, row.combiner, {row.forms, count});
 }
 
 }  // namespace opforge::cuda

@@ -48,7 +48,7 @@ std::vector<std::byte> arguments_of(std::span<const std::byte> plan,
 void launch(const Selection& selection, const LaunchShape& shape,
             const std::vector<std::byte>& arguments, Device device);
 
-// Fills the cache with the kernel of a table's row, for GPUs of a compute capability.
-void compile_ahead(const Kernel& kernel, const Launcher& row, int capability);
+// The text that is compiled for a row of the kernel's table.
+std::string source_of(const Kernel& kernel, const Launcher& row);
 
 }  // namespace opforge::cuda

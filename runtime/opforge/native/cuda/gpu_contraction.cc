@@ -2,11 +2,11 @@
 #include "opforge/core/overlap.h"
 #include "opforge/core/views.h"
 #include "opforge/device/memory.h"
-#include "opforge/dispatch/rules.h"
 #include "opforge/kernels/families.h"
 #include "opforge/native/cuda/backend.h"
 #include "opforge/native/cuda/contraction_grid.h"
 #include "opforge/native/products.h"
+#include "opforge/rules/rules.h"
 
 namespace opforge::native {
 namespace {

@@ -1,0 +1,1 @@
+"""The Array API's functions and methods that are not ops."""

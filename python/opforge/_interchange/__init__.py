@@ -1,0 +1,1 @@
+"""Tensors to and from Python and other libraries."""

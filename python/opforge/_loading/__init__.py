@@ -1,0 +1,1 @@
+"""Users' own catalogues: compiled as they are called, or built into a wheel."""

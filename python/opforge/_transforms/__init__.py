@@ -1,0 +1,1 @@
+"""Functions of functions: gradients, graphs and shape inference."""

@@ -1,0 +1,146 @@
+#include "opforge/device/memory.h"
+#include "opforge/kernels/families.h"
+#include "opforge/moves/node.h"
+
+namespace opforge::plan {
+namespace {
+
+// Builds the plans, and holds them to the shape rule: a mismatch would write out of bounds.
+Scope build(const Call& call, const Op& forward, Body body, std::span<const Input> outputs,
+            Scope::Direction direction = Scope::kForwards) {
+  Scope scope(call, forward.inputs.size(), outputs, direction);
+  body(call, scope);
+  for (size_t k = 0; k < outputs.size(); ++k) {
+    const char* name = forward.outputs[k].name;
+    const Plans& plans = scope.results()[k];
+    if (plans.size() != outputs[k].size()) {
+      fail<ValueError>("the shape rule gives ", name, " ", outputs[k].size(),
+                       " tensors, but the body gives it ", plans.size());
+    }
+    for (size_t item = 0; item < plans.size(); ++item) {
+      if (plans[item].shape() != outputs[k][item].shape()) {
+        fail<ValueError>("the shape rule gives ", name, " the shape ", outputs[k][item].shape(),
+                         ", but the body gives it ", plans[item].shape());
+      }
+    }
+  }
+  return scope;
+}
+
+void produce(const Plan& plan, Tensor& target) {
+  if (target.has_data()) return plan.node().write(target);
+  Tensor value = plan.view() != nullptr ? *plan.view() : plan.node().value();
+  target = value.dtype() == target.dtype() ? std::move(value)
+                                           : kernels::dense_copy(value, target.dtype());
+}
+
+}  // namespace
+
+Plan::Plan(Tensor view) : view_(std::move(view)) {}
+Plan::Plan(std::shared_ptr<Node> node) : node_(std::move(node)) {}
+Plan::Plan(const Plan& other) = default;
+Plan::Plan(Plan&& other) noexcept = default;
+Plan& Plan::operator=(const Plan& other) = default;
+Plan& Plan::operator=(Plan&& other) noexcept = default;
+Plan::~Plan() = default;
+
+const Shape& Plan::shape() const { return (view_.defined() ? view_ : node_->spec()).shape(); }
+
+Node& Plan::node() const {
+  if (node_ == nullptr) node_ = std::make_shared<InputNode>(view_, view_.dtype());
+  return *node_;
+}
+
+Tensor Node::value() const {
+  Tensor out = allocate(spec_.shape(), spec_.dtype(), spec_.device());
+  write(out);
+  return out;
+}
+
+void Node::write(const Tensor& out) const { kernels::copy(out, value()); }
+
+InputNode::InputNode(const Tensor& tensor, DType promoted)
+    : Node(Tensor::shape_only(tensor.shape(), promoted, tensor.device())), tensor_(tensor) {}
+
+void InputNode::pull_back(const Tensor& gradient) {
+  if (!gradient_.defined()) return;
+  if (std::exchange(started_, true)) return kernels::accumulate(gradient_, gradient);
+  kernels::copy(gradient_, gradient);
+}
+
+const Tensor* InputNode::gradient_totals() {
+  if (!gradient_.defined()) return nullptr;
+  if (!std::exchange(started_, true)) kernels::fill(gradient_, 0);
+  return &gradient_;
+}
+
+Tensor zero_totals(const Shape& shape, const Tensor& gradient) {
+  Tensor totals = allocate(shape, compute_type(gradient.dtype()), gradient.device());
+  kernels::fill(totals, 0);
+  return totals;
+}
+
+Scope::Scope(const Call& call, size_t inputs, std::span<const Input> outputs, Direction direction)
+    : expected_(outputs) {
+  for (size_t i = 0; i < inputs; ++i) {
+    const DType promoted = call.types[call.op.inputs[i].type];
+    Plans& plans = inputs_.emplace_back();
+    for (const Tensor& tensor : call.inputs[i]) {
+      plans.push_back(direction == kForwards && tensor.dtype() == promoted
+                          ? Plan(tensor)
+                          : Plan(std::make_shared<InputNode>(tensor, promoted)));
+    }
+  }
+}
+
+void Scope::add_result(Plans list) { results_.push_back(std::move(list)); }
+
+void Scope::add_result(const Plan& plan) { results_.emplace_back().push_back(plan); }
+
+void infer_shapes(const Call& call, const Op& forward, Body body, OutputShapes& shapes) {
+  Scope scope = build(call, forward, body, {});
+  for (const Plans& plans : scope.results()) {
+    auto& list = shapes.emplace_back();
+    for (const Plan& plan : plans) list.push_back(plan.shape());
+  }
+  if (call.from_rule != nullptr && &call.op == &forward)
+    *call.from_rule = std::make_shared<Scope>(std::move(scope));
+}
+
+void run(const Call& call, Body body) {
+  const auto produce_all = [&](const Scope& scope) {
+    for (size_t k = 0; k < call.outputs.size(); ++k) {
+      for (size_t item = 0; item < call.outputs[k].size(); ++item)
+        produce(scope.results()[k][item], call.outputs[k][item]);
+    }
+  };
+  if (call.from_rule != nullptr && *call.from_rule != nullptr)
+    return produce_all(*static_cast<const Scope*>(call.from_rule->get()));
+  const SmallVector<Input, 4> outputs(call.outputs.begin(), call.outputs.end());
+  produce_all(build(call, call.op, body, outputs));
+}
+
+void run_backward(const Call& call, const Op& forward, Body builder) {
+  const std::span<const Input> arriving = call.inputs.last(forward.outputs.size());
+  const Scope scope = build(call, forward, builder, arriving, Scope::kBackwards);
+  std::vector<InputNode*> inputs;
+  for (size_t k = 0; k < call.outputs.size(); ++k) {
+    if (!call.op.outputs[k].adjoint) continue;
+    const Plans& plans = scope.inputs(call.op.outputs[k].gradient_of);
+    for (size_t item = 0; item < plans.size(); ++item) {
+      Tensor& target = call.outputs[k][item];
+      if (!target.defined()) continue;
+      give_memory(target);
+      inputs.push_back(&static_cast<InputNode&>(plans[item].node()));
+      inputs.back()->collect_gradient_in(target);
+    }
+  }
+  for (size_t k = 0; k < arriving.size(); ++k) {
+    for (size_t item = 0; item < arriving[k].size(); ++item) {
+      scope.results()[k][item].node().pull_back(arriving[k][item]);
+    }
+  }
+  for (InputNode* input : inputs) input->gradient_totals();  // Zeros, for one that nothing reached.
+}
+
+}  // namespace opforge::plan

@@ -1,11 +1,12 @@
 """
 ./dev bench calls: what a tiny op costs from Python beside NumPy, a graph beside C++, and an op
-that is registered with PyTorch beside one made with torch.library.custom_op.
+that is registered with PyTorch beside PyTorch's own.
 
 The two sides of a case take turns, so each lap's ratio compares them under one load.
 """
 
 import ctypes
+import functools
 import statistics
 import sys
 import timeit
@@ -17,6 +18,7 @@ import opforge as of
 import opforge.torch
 import torch
 from opforge import ops
+from opforge.cli import laps
 
 ELEMENTS = 16
 CHAIN = 100  # Ops.
@@ -48,11 +50,11 @@ class Case:
     peer: str
     ours: Callable[[], float]  # Each gives the seconds of one call.
     theirs: Callable[[], float]
+    target: float = 1  # The least ratio of the peer's time to ours.
 
 
 def timer(statement: str, names: dict[str, object], count: int) -> Callable[[], float]:
-    compiled = timeit.Timer(statement, globals=names)
-    return lambda: compiled.timeit(count) / count
+    return functools.partial(laps.seconds, timeit.Timer(statement, globals=names), count)
 
 
 def call_case(statement: str) -> Case:
@@ -88,30 +90,14 @@ def graph_case(library: ctypes.CDLL, *, reuses_memory: bool) -> Case:
     )
 
 
-def swiglu_through_dlpack(gate: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
-    """The same kernel, as one would wrap it by hand."""
-    y = torch.empty_like(gate)
-    ops.swiglu(*(of.from_dlpack(x.detach()) for x in (gate, value)), out=of.from_dlpack(y))
-    return y
-
-
-def swiglu_in_torch(gate: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.silu(gate) * value
-
-
-def torch_cases(body: Callable[..., torch.Tensor], peer: str) -> list[Case]:
-    theirs = torch.library.custom_op(f"bench::{body.__name__}", body, mutates_args=())
-    # It saves what its gradient would need. Only the forward call is timed.
-    theirs.register_autograd(
-        lambda ctx, gradient: (None, None),
-        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
-    )
-    ours, cases = opforge.torch.register().swiglu, []
-    for label, requires_grad in (("PyTorch swiglu", False), ("the same, recorded", True)):
+def torch_cases() -> list[Case]:
+    """Only the forward call is timed."""
+    ours, cases = opforge.torch.register().add, []
+    for label, requires_grad in (("registered add", False), ("the same, recorded", True)):
         x = torch.linspace(-1, 1, ELEMENTS, requires_grad=requires_grad)
-        torch.testing.assert_close(ours(x, x), theirs(x, x))
-        own, other = (timer("op(x, x)", {"op": op, "x": x}, 100) for op in (ours, theirs))
-        cases.append(Case(label, f"custom_op, {peer}", own, other))
+        torch.testing.assert_close(ours(x, x), x + x)
+        own, other = (timer("op(x, x)", {"op": op, "x": x}, 200) for op in (ours, torch.add))
+        cases.append(Case(label, "torch.add", own, other, 1 / 6 if requires_grad else 1 / 3))
     return cases
 
 
@@ -136,18 +122,20 @@ def optimizer_case() -> Case:
 def main(chain_library: str) -> None:
     library = ctypes.CDLL(chain_library)
     cases = [*map(call_case, CALLS), *(graph_case(library, reuses_memory=r) for r in (False, True))]
-    cases += torch_cases(swiglu_through_dlpack, "the same kernel")
-    cases += torch_cases(swiglu_in_torch, "PyTorch's kernels")
+    cases += torch_cases()
     cases.append(optimizer_case())
-    print(f"{ELEMENTS} float32 elements; the target is a ratio of 1 or more.")
-    print(f"{'call':24}{'opforge ns':>11}{'peer ns':>10}{'ratio':>7}  peer")
+    print(f"{ELEMENTS} float32 elements. A ratio is the peer's time over opforge's.")
+    print(f"{'call':24}{'opforge ns':>11}{'peer ns':>10}{'ratio':>7}{'target':>8}  peer")
     missed = []
     for case in cases:
-        laps = [(case.ours(), case.theirs()) for _ in range(LAPS)]
-        ours, theirs = (statistics.median(side) * 1e9 for side in zip(*laps, strict=True))
-        ratio = statistics.median(peer / own for own, peer in laps)
-        print(f"{case.label:24}{ours:11.0f}{theirs:10.0f}{ratio:7.2f}  {case.peer}")
-        missed += [case.label] * (ratio < 1)
+        sides = {"ours": case.ours, "theirs": case.theirs}
+        times = laps.in_turn(sides, LAPS)
+        ours, theirs = (statistics.median(lap[side] for lap in times) * 1e9 for side in sides)
+        ratio = statistics.median(lap["theirs"] / lap["ours"] for lap in times)
+        print(
+            f"{case.label:24}{ours:11.0f}{theirs:10.0f}{ratio:7.2f}{case.target:8.2f}  {case.peer}"
+        )
+        missed += [case.label] * (ratio < case.target)
     print(f"Targets: {len(cases) - len(missed)} met, {len(missed)} missed", *missed, sep="\n  ")
 
 

@@ -9,12 +9,15 @@ from .check import Selection, check, check_as_built_in
 from .diagnostics import CatalogueError, RequestError
 from .generate import generate
 from .output import remove_stale, write_sources
+from .project import write_project
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m codegen", description=__doc__)
     parser.add_argument(
-        "product", choices=("sources", "cases"), help="the library's sources, or its test matrix"
+        "product",
+        choices=("sources", "cases", "project"),
+        help="the library's sources, its test matrix, or a CMake project with the runtime",
     )
     parser.add_argument("catalogue", type=Path)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
@@ -32,6 +35,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _run(options: argparse.Namespace) -> None:
     selection = Selection(options.ops, options.dtypes)
+    if options.product == "project":
+        write_project(options.catalogue, selection, options.output)
+        return
     checked = (check_as_built_in if options.built_in else check)(options.catalogue, selection)
     if options.product == "sources":
         write_sources(options.output, generate(checked))

@@ -16,7 +16,7 @@ from .misspellings import misspellings
 
 _RUNTIME_NAMESPACES = """
     autograd body compile composition cpu cuda detail expansion generated graphs kernels math
-    native operators plan rule tree views
+    moves native operators rule tree views
 """
 
 Entry = TypeVar("Entry")

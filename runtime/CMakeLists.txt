@@ -2,13 +2,19 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_library(opforge::opforge ALIAS opforge)
 
-# Adds a folder's sources, but for the named ones, which only some builds need. Tests plant faults in single sources, so with them none are joined.
+get_target_property(is_partial opforge OPFORGE_IS_PARTIAL)
+if(NOT DEFINED OPFORGE_SMALL)
+  set(OPFORGE_SMALL ${is_partial})
+endif()
+
+# Adds a folder's sources, but for the named ones, which only some builds need. They are not joined
+# for the tests, which plant faults in single files, nor where each has flags of its own.
 function(add_folder folder)
   file(GLOB sources CONFIGURE_DEPENDS opforge/${folder}/*.cc)
   foreach(name IN LISTS ARGN)
     list(FILTER sources EXCLUDE REGEX "/${name}\\.cc$")
   endforeach()
-  if(NOT OPFORGE_BUILD_TESTS)
+  if(NOT OPFORGE_BUILD_TESTS AND NOT (OPFORGE_SMALL AND folder STREQUAL "kernels/cpu"))
     _opforge_join(sources "${CMAKE_CURRENT_BINARY_DIR}/joined/${folder}")
   endif()
   target_sources(opforge PRIVATE ${sources})
@@ -88,8 +94,7 @@ if(has_native_ops)
   endif()
 endif()
 
-get_target_property(is_partial opforge OPFORGE_IS_PARTIAL)
-if(OPFORGE_SMALL OR (is_partial AND NOT DEFINED OPFORGE_SMALL))
+if(OPFORGE_SMALL)
   # The code around the loops is most of a small library. The loops themselves stay fast.
   set(for_size "$<IF:$<VERSION_LESS:$<CXX_COMPILER_VERSION>,12>,-Os,-Oz>")
   target_compile_options(opforge PRIVATE

@@ -110,12 +110,14 @@ def _run(jobs: dict[str, Callable[[Results], str]], results: Results) -> None:
 
 
 def _render(results: Results, chart: Path) -> str:
+    """Writes the chart and, beside it, every case. Gives the summary."""
     draw_chart(results, chart)
-    return f"{report.summary(results, chart.name)}\n\n{report.every_case(results)}\n"
+    report.write_cases(results, chart.with_suffix(".csv"))
+    return f"{report.summary(results, chart.name)}\n"
 
 
 def _publish(results: Results) -> None:
-    """Each device has its own part of the page, and its own chart."""
+    """Each device has its own part of the page, its own chart and its own data file."""
     start, end = (f"<!-- {word} {results.device} figures -->\n" for word in ("Start of", "End of"))
     before, rest = _PAGE.read_text().split(start)
     figures = _render(results, _PAGE.with_name(f"performance-{results.device}.svg"))
@@ -158,7 +160,7 @@ def _report(path: Path, *, is_brief: bool, publish: bool) -> int:
     results = Results.load(path)
     path.with_suffix(".md").write_text(_render(results, path.with_suffix(".svg")))
     if not is_brief:
-        print(f"\n{report.summary(results)}\n\nEvery case is in {path.with_suffix('.md')}.")
+        print(f"\n{report.summary(results)}\n\nEvery case is in {path.with_suffix('.csv')}.")
     if results.failures:
         return 1
     if publish:

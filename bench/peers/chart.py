@@ -1,4 +1,4 @@
-"""A dot for each case's ratio: a panel for each target, and a row for each family."""
+"""A dot for each case's ratio: a panel for each comparison, and a row for each family."""
 
 import statistics
 from pathlib import Path
@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
-from .report import targets
+from .report import comparisons
 from .results import Results
 from .traits import FAMILIES
 
@@ -17,12 +17,12 @@ _COLOURS = {"memory": "#1f6fb2", "math": "#e08214", "view": "#888888"}
 
 
 def draw_chart(results: Results, path: Path) -> None:
-    shown = [target for target in targets(results) if target.ratios(results)]
+    shown = comparisons(results)
     figure = Figure(figsize=(10, 3.4), layout="constrained")
     panels = figure.subplots(1, max(len(shown), 1), sharey=True, squeeze=False)[0]
     random = np.random.default_rng(0)
-    for panel, target in zip(panels, shown, strict=False):
-        ratios = target.ratios(results)
+    for panel, comparison in zip(panels, shown, strict=False):
+        ratios = comparison.ratios(results)
         for bound, colour in _COLOURS.items():
             dots = [(ratio, FAMILIES.index(r.family)) for ratio, r in ratios if r.bound == bound]
             x, y = np.reshape(dots, (-1, 2)).T
@@ -31,7 +31,7 @@ def draw_chart(results: Results, path: Path) -> None:
         mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
         panel.axvline(1, color="black", linewidth=0.8)
         panel.axvline(mean, color="black", linewidth=0.8, linestyle="--")
-        panel.set_title(f"{target.against}\ngeometric mean {mean:.2f} (dashed)", fontsize=9)
+        panel.set_title(f"{comparison.against}\ngeometric mean {mean:.2f} (dashed)", fontsize=9)
         panel.set_xscale("log")
         panel.set_xlim(_LIMITS[0] / 1.2, _LIMITS[1] * 1.2)
         panel.set_xticks(list(_TICKS), list(_TICKS.values()))

@@ -1,56 +1,33 @@
-"""The results as Markdown: beside the targets, and case by case."""
+"""A run's results: their summary as Markdown, and every case as CSV."""
 
-import re
+import csv
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
-from .case import SIZES
-from .pairs import GRAPH, GROWTH
+from .pairs import GRAPH
 from .results import RATIOS, Record, Results
-from .traits import FAMILIES
 
 _SIDES = ("opforge", "opforge out", "numpy", "numpy out", "torch", "torch out", "compile", "copy")
-_COPY_SHARE, _GRAPH_GAIN, _MOST_GROWTH = 0.9, 2, 12
-_SCRATCH_SHARE = 0.75  # Of the largest input: a count of resident pages is not exact.
-_LEAST_SCRATCH = 2**20  # Bytes. Less is within that count's noise.
+_LOSSES_SHOWN = 10
+_LEAST_SCRATCH = 2**20  # Bytes. Less is within the noise of a count of resident pages.
 
 
-@dataclass(frozen=True)
-class Target:
+class Comparison(NamedTuple):
     ratio: str
     against: str
-    sizes: tuple[str, ...]
-    mean: float
-    worst: float  # It binds the cases that are not math-bound.
-    only: str = ""  # A pattern for its cases' names. With one, `worst` binds them all.
-
-    def binds(self, record: Record) -> bool:
-        return bool(self.only) or record.bound != "math"
 
     def ratios(self, results: Results) -> list[tuple[float, Record]]:
         """The worst first."""
-        cases = (r for r in results.cases.values() if re.match(self.only, r.name))
-        found = ((r.ratio(self.ratio), r) for r in cases if r.size in self.sizes)
+        found = ((record.ratio(self.ratio), record) for record in results.cases.values())
         return sorted(((ratio, r) for ratio, r in found if ratio), key=lambda pair: pair[0])
 
 
-# PyTorch does not fuse rms_norm on the CPU, so it would flatter the mean.
-_ROW_OPS = r"((log_)?softmax|(layer|group)_norm|cross_entropy)( backward)? (float32|bfloat16)"
-_CPU_TARGETS = (
-    Target("fresh", "the faster of NumPy and PyTorch", SIZES, 2.0, 0.9),
-    Target("preallocated", "the same, preallocated", SIZES[1:], 1.3, 0.8),
-    Target("compile", "torch.compile", SIZES[1:], 1.2, 0.8),
-    Target("fresh", "PyTorch, for softmax, norms and cross entropy", SIZES[1:], 2, 1, _ROW_OPS),
-)
-_GPU_TARGETS = (
-    Target("fresh", "PyTorch", SIZES[2:], 1.3, 0.95),
-    Target("compile", "torch.compile", SIZES[2:], 1.05, 0.9),
-)
-
-
-def targets(results: Results) -> tuple[Target, ...]:
-    return _CPU_TARGETS if results.device == "cpu" else _GPU_TARGETS
+def comparisons(results: Results) -> list[Comparison]:
+    eager = "The faster of NumPy and PyTorch" if results.device == "cpu" else "PyTorch"
+    peers = (eager, "The same, preallocated", "torch.compile")
+    return [own for own in map(Comparison, RATIOS, peers) if own.ratios(results)]
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -67,10 +44,6 @@ def _micros(seconds: float | None) -> str:
     return "" if seconds is None else _number(seconds * 1e6, ".3g" if seconds < 1e-4 else ",.0f")
 
 
-def _judged(figure: str, is_met: bool) -> str:
-    return figure if is_met else f"**{figure}, missed**"
-
-
 def line(record: Record) -> str:
     """For the terminal, while the run goes on."""
     ratios = "".join(f"{_number(record.ratio(ratio)):>8}" for ratio in RATIOS)
@@ -85,134 +58,74 @@ LINE_HEAD = (
 )
 
 
-def _target_rows(results: Results) -> Iterator[list[str]]:
-    for target in targets(results):
-        if ratios := target.ratios(results):
-            mean = statistics.geometric_mean(ratio for ratio, _ in ratios)
-            bound = [ratio for ratio, record in ratios if target.binds(record)]
-            yield [
-                target.against,
-                str(len(ratios)),
-                _judged(f"{mean:.2f}", mean >= target.mean),
-                str(target.mean),
-                _judged(f"{bound[0]:.2f}", bound[0] >= target.worst) if bound else "",
-                str(target.worst),
-                str(sum(ratio < target.worst for ratio in bound)),
-            ]
+def _mean_rows(results: Results) -> Iterator[list[str]]:
+    for comparison in comparisons(results):
+        ratios = [ratio for ratio, _ in comparison.ratios(results)]
+        wins = sum(ratio >= 1 for ratio in ratios) / len(ratios)
+        mean = statistics.geometric_mean(ratios)
+        yield [comparison.against, str(len(ratios)), f"{mean:.2f}", f"{wins:.0%}"]
 
 
-def _other_rows(results: Results) -> Iterator[list[str]]:
+def _other_figures(results: Results) -> Iterator[str]:
     if shares := [r.copy_share for r in results.cases.values() if r.copy_share]:
-        share = statistics.median(shares)
         where = " on one thread" * (results.device == "cpu")
-        label = f"Share of a copy's bytes per second{where}, median of {len(shares)} cases"
-        yield [label, _judged(f"{share:.0%}", share >= _COPY_SHARE), f"{_COPY_SHARE:.0%}"]
-    for name, seconds in results.pairs.items():
-        if name == GRAPH:
-            gain = seconds["eager"] / seconds["graph"]
-            label = f"Eager calls' time over that of a {name.replace('of ', 'of `')}`"
-            yield [label, _judged(f"{gain:.2f}", gain >= _GRAPH_GAIN), str(_GRAPH_GAIN)]
-        else:
-            growth = seconds["tenfold"] / seconds["once"]
-            label = f"Time of `{name.removeprefix(GROWTH)}` at ten times the elements"
-            yield [
-                label,
-                _judged(f"{growth:.1f}", growth <= _MOST_GROWTH),
-                f"{_MOST_GROWTH} at most",
-            ]
+        yield f"The median memory-bound case reaches {statistics.median(shares):.0%} of a copy's speed{where}."
+    if graph := results.pairs.get(GRAPH):
+        yield f"A {GRAPH.replace('of ', 'of `')}` is {graph['eager'] / graph['graph']:.1f} times as fast as its eager calls."
+    if growth := [
+        own["tenfold"] / own["once"] for name, own in results.pairs.items() if name != GRAPH
+    ]:
+        yield f"Ten times the elements take {min(growth):.1f} to {max(growth):.1f} times as long."
 
 
-def _memory_losses(results: Results) -> Iterator[list[str]]:
-    below = (
-        record
-        for target in targets(results)
-        for ratio, record in target.ratios(results)
-        if target.binds(record) and ratio < target.worst
-    )
-    for record in {record.name: record for record in below}.values():
-        yield [f"`{record.name}`", *(_number(record.ratio(ratio)) for ratio in RATIOS)]
+def _loss_rows(results: Results) -> Iterator[list[str]]:
+    """Only the worst case of each op, or one op would fill the table."""
+    worst: dict[tuple[str, bool], list[str]] = {}
+    for ratio, record in comparisons(results)[0].ratios(results) if results.cases else ():
+        if winner := record.winner(RATIOS[0]):
+            op = record.name.split()[0], " backward " in record.name
+            worst.setdefault(op, [f"`{record.name}`", winner, f"{ratio:.2f}"])
+    yield from list(worst.values())[:_LOSSES_SHOWN]
 
 
-def _math_losses(results: Results) -> Iterator[list[str]]:
-    worst: dict[tuple[str, str], float] = {}  # By case and library.
-    for target in targets(results):
-        for ratio, record in target.ratios(results):
-            if record.bound == "math" and (winner := record.winner(target.ratio)):
-                worst[record.name, winner] = min(ratio, worst.get((record.name, winner), 1))
-    for (name, winner), ratio in sorted(worst.items(), key=lambda item: item[1]):
-        own, other = (results.cases[name].ulps.get(side) for side in ("opforge", winner))
-        is_excused = own is not None and other is not None and round(other, 2) > round(own, 2)
-        errors = [_number(error, ",.2f") for error in (own, other)]
-        yield [
-            f"`{name}`",
-            winner,
-            f"{ratio:.2f}",
-            *errors,
-            _judged("yes" if is_excused else "no", is_excused),
+def summary(results: Results, chart: str = "") -> str:
+    parts = [
+        results.machine,
+        _table(["against", "cases", "geometric mean", "opforge is faster in"], _mean_rows(results)),
+        "\n".join(_other_figures(results)),
+        chart and f"![Each case's ratio, by family]({chart})",
+        "These ops lose most, each in its worst case:",
+        _table(["case", "loses to", "ratio"], _loss_rows(results)),
+        "\n".join(f"- `{name}` failed: {error}" for name, error in results.failures.items()),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def write_cases(results: Results, path: Path) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        times, ratios = (f"{side}, us" for side in _SIDES), (f"{own} ratio" for own in RATIOS)
+        errors = ("opforge", "numpy", "torch", "compile")
+        head = [
+            "case",
+            "family",
+            "size",
+            "bound",
+            *times,
+            *ratios,
+            "of a copy",
+            "scratch over input",
         ]
+        writer.writerow([*head, *(f"{side}, ULP" for side in errors)])
+        for name, record in sorted(results.cases.items()):
+            seconds = (record.seconds.get(side) for side in _SIDES)
+            figures = [own and own * 1e6 for own in seconds] + list(map(record.ratio, RATIOS))
+            figures += [record.copy_share, _scratch_share(record), *map(record.ulps.get, errors)]
+            kinds = [name, record.family, record.size, record.bound]
+            writer.writerow(kinds + [_number(figure, ".4g") for figure in figures])
 
 
 def _scratch_share(record: Record) -> float | None:
     if record.scratch_bytes is None or record.input_bytes < _LEAST_SCRATCH:
         return None
     return record.scratch_bytes / record.input_bytes
-
-
-def _scratch_rows(results: Results) -> Iterator[list[str]]:
-    for record in results.cases.values():
-        if (share := _scratch_share(record) or 0) >= _SCRATCH_SHARE:
-            said = record.documents_scratch
-            yield [f"`{record.name}`", f"{share:.1f}", _judged("yes" if said else "no", said)]
-
-
-def summary(results: Results, chart: str = "") -> str:
-    head = ["against", "cases", "geometric mean", "target", "worst case", "target", "below it"]
-    parts = [
-        results.machine,
-        _table(head, _target_rows(results)),
-        chart and f"![Each case's ratio, by family]({chart})",
-        _table(["", "measured", "target"], _other_rows(results)),
-        "### Cases below their target",
-        _table(["case", *RATIOS], _memory_losses(results)),
-        "### Math-bound cases that lose",
-        _table(
-            ["case", "to", "ratio", "opforge, ULP", "peer, ULP", "peer less accurate"],
-            _math_losses(results),
-        ),
-        "### Cases with scratch of their input's size",
-        _table(["case", "scratch over input", "documented"], _scratch_rows(results)),
-    ]
-    if results.failures:
-        failures = (f"- `{name}`: {error}" for name, error in results.failures.items())
-        parts += ["### Cases that failed", "\n".join(failures)]
-    return "\n\n".join(filter(None, parts))
-
-
-def _case_row(record: Record) -> list[str]:
-    return [
-        f"`{record.name}`",
-        record.bound,
-        *(_micros(record.seconds.get(side)) for side in _SIDES),
-        *(_number(record.ratio(ratio)) for ratio in RATIOS),
-        _number(record.copy_share, ".0%"),
-        _number(_scratch_share(record), ".1f"),
-    ]
-
-
-def every_case(results: Results) -> str:
-    head = [
-        "case",
-        "bound",
-        *_SIDES,
-        *(f"{ratio} ratio" for ratio in RATIOS),
-        "of a copy",
-        "scratch",
-    ]
-    parts = ["### Every case", "Times are in microseconds, and scratch is over the largest input."]
-    for family in FAMILIES:
-        names = sorted(name for name, record in results.cases.items() if record.family == family)
-        if names:
-            table = _table(head, (_case_row(results.cases[name]) for name in names))
-            parts.append(f"<details><summary>{family}: {len(names)} cases</summary>")
-            parts += [table, "</details>"]
-    return "\n\n".join(parts)

@@ -22,7 +22,6 @@ class Record:
     bound: str  # memory, math or view.
     moved_bytes: int
     input_bytes: int  # Of the largest input.
-    documents_scratch: bool
     seconds: dict[str, float] = field(default_factory=dict)  # By side.
     copy_share: float | None = None  # On one thread of the CPU.
     scratch_bytes: int | None = None

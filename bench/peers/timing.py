@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import opforge as of
 import torch
+from opforge.cli import laps
 
 from .sides import Side
 from .tensors import aligned_bytes
@@ -26,13 +27,8 @@ _BLAS_SPIN_SECONDS = 0.2
 
 
 def _seconds(timer: timeit.Timer, count: int, device: str) -> float:
-    if device == "cpu":
-        return timer.timeit(count) / count
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    timer.timeit(count)
-    torch.cuda.synchronize()  # It waits for the whole device, and so for opforge too.
-    return (time.perf_counter() - start) / count
+    # PyTorch waits for the whole device, and so for opforge too.
+    return laps.seconds(timer, count, None if device == "cpu" else torch.cuda.synchronize)
 
 
 def _take_over_the_cores(timer: timeit.Timer) -> None:
@@ -63,11 +59,9 @@ def time_in_turn(sides: Sequence[Side], device: str, *, has_blas: bool = False) 
             first[name] = min(seconds, _seconds(timers[name], 1, device))
     hopeless = _hopeless(first)
     counts = {name: int(_LAP_SECONDS / first[name]) + 1 for name in timers if name not in hopeless}
-    laps: list[dict[str, float]] = []
-    deadline = time.perf_counter() + _CASE_SECONDS
-    while len(laps) < _FEWEST_LAPS or (len(laps) < _LAPS and time.perf_counter() < deadline):
-        laps.append({name: lap(name, count) for name, count in counts.items()})
-    return hopeless | {name: statistics.median(lap[name] for lap in laps) for name in counts}
+    timed = {name: functools.partial(lap, name, count) for name, count in counts.items()}
+    times = laps.in_turn(timed, _LAPS, _FEWEST_LAPS, _CASE_SECONDS)
+    return hopeless | {name: statistics.median(own[name] for own in times) for name in counts}
 
 
 def _hopeless(first: dict[str, float]) -> dict[str, float]:

@@ -79,7 +79,3 @@ def inputs_read(case: Case) -> set[str]:
     if case.backward and family(case) in ("move", "index"):
         unread |= set(op.gradients)
     return {arg.name for arg in op.inputs if arg not in unread}
-
-
-def documents_scratch(case: Case) -> bool:
-    return "scratch" in case.op.doc

@@ -122,7 +122,6 @@ class Trial:
             "view" if self.is_view else "math" if traits.is_math_bound(case) else "memory",
             self._moved_bytes(),
             max(map(byte_count, self.inputs.values()), default=0),
-            traits.documents_scratch(case),
         )
         plain = [] if self.is_view else copies(record.moved_bytes, self.device)
         sides = [*sorted(self.sides.values(), key=lambda side: side.name), *plain[:1]]

@@ -183,7 +183,8 @@ class Parser(Reader):
             return decided
         self.refuse_inlined(node)
         assert self.scope is not None
-        found = Translator(self.code, self.scope, RULE_FUNCTIONS).any(node)
+        translator = Translator(self.code, self.scope, RULE_FUNCTIONS)
+        found = translator.any(node)
         kinds = {
             values.BOOL: "bool",
             values.INT: "int",
@@ -195,7 +196,9 @@ class Parser(Reader):
             raise self.code.error(
                 node, f"'{ast.unparse(node)}' is {found.type}, but a number is needed"
             )
-        code, python = found.cxx, ast.unparse(node)
+        if (safe := self._without_absent(node, kind)) is not node:
+            found = translator.any(safe)
+        code, python = found.cxx, ast.unparse(safe)
         if found.type.optional and python in self.guarded:  # Both sides' constants are computed.
             code, python = f"{code}.value_or(0)", f"({python} or 0)"
         elif found.type.optional:
@@ -203,6 +206,20 @@ class Parser(Reader):
         elif kind in ("bool", "int"):
             code = f"rule::known({code})"
         return self.make(node, "host", value=Host(kind, code, python))
+
+    def _without_absent(self, node: ast.expr, kind: str) -> ast.expr:
+        """Both sides of a choice are computed, so `xs[0]` must have a value if `xs` is None."""
+        parts = (p.value for p in ast.walk(node) if isinstance(p, ast.Subscript | ast.Attribute))
+        called = (a for p in ast.walk(node) if isinstance(p, ast.Call) for a in p.args)
+        names = {ast.unparse(part) for part in (*parts, *called)} & self.guarded
+        if not names:
+            return node
+        zero = {"bool": False, "float": 0.0}.get(kind, 0)
+        test = " or ".join(f"{name} is None" for name in sorted(names))
+        safe = ast.parse(f"{zero} if {test} else ({ast.unparse(node)})", mode="eval").body
+        for part in ast.walk(safe):
+            ast.copy_location(part, node)
+        return safe
 
     def _call(self, node: ast.Call, name: str) -> Node:
         is_visible = name not in PRIVATE or self.sees_private

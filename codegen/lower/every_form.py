@@ -1,7 +1,7 @@
 """
 The forms of a CUDA kernel's operands in every call, for a wheel, which cannot compile any later.
 
-A call counts if the inputs of each type variable have one dtype. runtime/opforge/kernels/cuda/forms.h
+A call counts if the inputs of each type variable have one dtype. The runtime's cuda/forms.h
 says what a form is.
 """
 
@@ -104,7 +104,8 @@ def _input_forms(region: Region, types: Assignment, node: Node, computed: DType)
     if source.op != "input":
         return [form(FLOAT64 if node.op == "saved" else computed)]
     own = evaluate_type(region.program.arguments[source.value].type, types)
-    cast = evaluate_type(node.value if node.op == "cast" else source.value.type, types)
+    variable = node.value if node.op == "cast" else source.value.type
+    cast = evaluate_type(variable if variable in types else variable.formula or variable, types)
     rounded = f"cuda::Rounded<{form(own)}, {form(cast)}>"
     if own.is_float != cast.is_float:  # A float holds the small integers.
         return [rounded] if own.is_float else [form(own), rounded]

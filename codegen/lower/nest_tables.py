@@ -88,7 +88,7 @@ def _forms(
     pairs = list(zip(args, computed, strict=True))
     if catalogue.needs_every_form:
         stored = [
-            [evaluate_type(arg.type, types) if arg else dtype for arg, dtype in pairs]
+            [evaluate_type(program.arguments.get(a, a).type, types) if a else d for a, d in pairs]
             for types in every_form.assignments(program, key, catalogue)
         ]
     else:

@@ -227,12 +227,14 @@ def _statements(lowered: LoweredOp, role: str, program: Program, catalogue: Cata
 
 def _forward_move(lowered: LoweredOp, _scope: Scope, _catalogue: Catalogue) -> _Body:
     op = lowered.op
-    heading = "void build_plan([[maybe_unused]] const Call& call, plan::Scope& scope)"
+    heading = "void build_values([[maybe_unused]] const Call& call, moves::Scope& scope)"
     lowered.functions[heading] = move_statements(op)
     rule = (
-        [] if op.shapes else [f"plan::infer_shapes(call, {_descriptor(op)}, build_plan, shapes);"]
+        []
+        if op.shapes
+        else [f"moves::infer_shapes(call, {_descriptor(op)}, build_values, shapes);"]
     )
-    reads, run = set(op.inputs) - only_measured(op), ["plan::run(call, build_plan);"]
+    reads, run = set(op.inputs) - only_measured(op), ["moves::run(call, build_values);"]
     return _Body("kMove", reads, run, rule, in_place=scattered_in_place(op))
 
 
@@ -454,7 +456,7 @@ def lower_derivative(op: Op, order: int, catalogue: Catalogue) -> LoweredOp:
 
 def _derive_move(lowered: LoweredOp, backward: Signature, body: _Body) -> None:
     op = lowered.op
-    body.run.append(f"plan::run_backward(call, {_descriptor(op)}, build_plan);")
+    body.run.append(f"moves::run_backward(call, {_descriptor(op)}, build_values);")
     body.expand += ["expansion::run_adjoints(call);"] if body.expand else []
     body.reads |= set(backward.inputs[-len(op.outputs) :]) | index_inputs(op)
     lowered.has_linear_part = has_constant_terms(op)

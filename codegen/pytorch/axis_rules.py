@@ -93,7 +93,7 @@ def _varies(node: Node) -> bool:
 
 
 def _python(host: Node) -> ast.expr:
-    return ast.parse(host.value.python, mode="eval").body
+    return ast.parse(str(host.value.python), mode="eval").body
 
 
 def _over(op: Op) -> str:

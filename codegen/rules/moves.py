@@ -1,4 +1,4 @@
-"""A `move` body, as the statements that build its plan."""
+"""A `move` body, as the statements that build its tree of primitives."""
 
 import ast
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from ..diagnostics import CatalogueError
 from .functions import AXES, RULE_FUNCTIONS, SHAPE, argument, bind_with_defaults, plain
 from .scope import Scope
 from .translator import Function, Translator
-from .values import BOOL, INDICES, INT, INTS, PLAN, SCALAR, SPEC, WORD, Expression, Type, list_of
+from .values import BOOL, INDICES, INT, INTS, MOVED, SCALAR, SPEC, WORD, Expression, Type, list_of
 
 
 def _of_one(name: str, parameters: Mapping[str, Type], **defaults: str) -> Function:
@@ -17,21 +17,21 @@ def _of_one(name: str, parameters: Mapping[str, Type], **defaults: str) -> Funct
     def translate(translator: Translator, call: ast.Call) -> Expression:
         bound = bind_with_defaults(translator, call, ["x", *parameters], defaults)
         x = translator.value(bound["x"])
-        x = x if x.type == INDICES else translator.convert(bound["x"], x, PLAN)
+        x = x if x.type == INDICES else translator.convert(bound["x"], x, MOVED)
         others = (
             argument(translator, bound[key], kind) if key in bound else defaults[key]
             for key, kind in parameters.items()
         )
         # The scope drops the fill value from the op's transpose, but indices keep theirs.
-        owner = "scope." if "fill" in parameters and x.type == PLAN else "plan::"
+        owner = "scope." if "fill" in parameters and x.type == MOVED else "moves::"
         return Expression(f"{owner}{name}({', '.join([x.cxx, *others])})", x.type)
 
     return translate
 
 
 def _indexed(name: str, more: Mapping[str, Type], **defaults: str) -> Function:
-    parameters = {"x": PLAN, "axis": INT, "index": INDICES, **more}
-    return plain(f"plan::{name}", PLAN, parameters, **defaults)
+    parameters = {"x": MOVED, "axis": INT, "index": INDICES, **more}
+    return plain(f"moves::{name}", MOVED, parameters, **defaults)
 
 
 _VIEWS: dict[str, Function] = {
@@ -57,11 +57,11 @@ _COPIES: dict[str, Function] = {
         outside='"constant"',
         fill="0",
     ),
-    "join": plain("plan::join", PLAN, {"xs": list_of(PLAN), "axis": INT}),
+    "join": plain("moves::join", MOVED, {"xs": list_of(MOVED), "axis": INT}),
     "gather": _indexed("gather", {}),
     "scatter": _indexed(
         "scatter",
-        {"values": PLAN, "combine": WORD, "corner": BOOL},
+        {"values": MOVED, "combine": WORD, "corner": BOOL},
         combine='"replace"',
         corner="false",
     ),
@@ -102,7 +102,7 @@ def _move_scope(op: Op) -> Scope:
     scope = Scope(op)
     for i, arg in enumerate(op.inputs):
         if arg.type is op.outputs[0].type or arg in index_inputs(op):
-            kind = INDICES if arg in index_inputs(op) else PLAN
+            kind = INDICES if arg in index_inputs(op) else MOVED
             found = one_or_list(arg, kind, f"scope.input({i})", f"scope.inputs({i})")
         else:
             found = one_or_list(arg, SPEC, f"call.input({i})", f"call.inputs[{i}]")
@@ -121,7 +121,7 @@ def move_statements(op: Op) -> list[str]:
     scope = _move_scope(op)
     translator = Translator(op.body, scope, RULE_FUNCTIONS | MOVE_FUNCTIONS)
     lines, results = translator.assign(
-        {arg.name: list_of(PLAN) if arg.is_list else PLAN for arg in op.outputs}
+        {arg.name: list_of(MOVED) if arg.is_list else MOVED for arg in op.outputs}
     )
     return scope.declarations() + lines + [f"scope.add_result({r.cxx});" for r in results]
 

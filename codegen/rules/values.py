@@ -34,8 +34,8 @@ DTYPE = Type("a dtype", "DType")
 NONE = Type("None", "std::nullopt_t")
 PAIR = Type("a pair", "Pair")
 TENSOR = Type("a tensor", "Tensor")
-PLAN = Type("a tensor", "plan::Plan")  # A tensor within a move.
-INDICES = Type("a tensor of indices", "plan::Plan")
+MOVED = Type("a tensor", "moves::Value")  # A tensor within a move.
+INDICES = Type("a tensor of indices", "moves::Value")
 DEVICE = Type("a device", "Device")
 SPEC = Type("a tensor of which only the shape is known here", "Tensor")
 
@@ -48,7 +48,7 @@ def list_of(item: Type) -> Type:
 INTS = list_of(INT)
 PAIRS = list_of(PAIR)
 FLOATS = list_of(FLOAT)
-SHAPED = (TENSOR, PLAN, INDICES, SPEC)
+SHAPED = (TENSOR, MOVED, INDICES, SPEC)
 
 
 @dataclass(frozen=True)

@@ -27,19 +27,37 @@ nb::object numbers_of(PyObject* value, AttrType type, int depth) {
   return fits ? nb::borrow(value) : nb::object();
 }
 
+// Functions, each with the answer that it must give.
+using States = std::vector<std::pair<nb::object, nb::object>>;
+
+bool holds(const States& states) {
+  return std::all_of(states.begin(), states.end(),
+                     [](const auto& state) { return state.first().is(state.second); });
+}
+
+// Null if the call has raised.
+nb::object vectorcall(nb::handle function, PyObject* const* given, Py_ssize_t count,
+                      PyObject* names = nullptr) {
+  return run_python(
+      [&] { return nb::steal(PyObject_Vectorcall(function.ptr(), given, count, names)); });
+}
+
 class EagerCall {
  public:
   // _eager.py describes the parts.
   explicit EagerCall(nb::handle parts)
       : parts_(nb::borrow(parts)),
         kernel_(nb::cast<const Kernel&>(parts.attr("kernel"))),
-        usual_(nb::cast<decltype(usual_)>(parts.attr("usual"))),
+        usual_(nb::cast<States>(parts.attr("usual"))),
+        usual_for_recording_(nb::cast<States>(parts.attr("usual_for_recording"))),
         positional_(nb::cast<std::vector<int>>(parts.attr("positional"))),
         slots_(parts.attr("slots")),
         defaults_(parts.attr("defaults")),
         tensor_types_(parts.attr("tensor_types")),
         dtype_type_(parts.attr("dtype_type")),
         record_(parts.attr("record")),
+        history_(parts.attr("history")),
+        derivative_(parts.attr("derivative")),
         dispatch_(parts.attr("dispatch")) {}
 
   // A built-in function, which does not become a method when a class holds it.
@@ -65,18 +83,12 @@ class EagerCall {
     const auto& own = *static_cast<EagerCall*>(PyCapsule_GetPointer(self, nullptr));
     return guarded([&]() -> nb::object {
       Bound bound;
-      if (own.is_usual() && own.match(given, count, names, bound) && own.take_attrs(bound) &&
-          own.take_tensors(bound)) {
+      if (holds(own.usual_) && own.match(given, count, names, bound) && own.take_attrs(bound) &&
+          own.take_tensors(bound) && (!bound.requires_grad || holds(own.usual_for_recording_))) {
         return own.run(bound);
       }
-      return run_python(
-          [&] { return nb::steal(PyObject_Vectorcall(own.dispatch_.ptr(), given, count, names)); });
+      return vectorcall(own.dispatch_, given, count, names);
     });
-  }
-
-  bool is_usual() const {
-    return std::all_of(usual_.begin(), usual_.end(),
-                       [](const auto& state) { return state.first().is(state.second); });
   }
 
   // These three return false for a call that is the dispatcher's to make, or to refuse.
@@ -152,18 +164,26 @@ class EagerCall {
       return kernel_.compute(bound.values, bound.handles);
     nb::list values;
     for (PyObject* value : bound.values) values.append(nb::handle(value));
-    return call_helper(record_, values);
+    if (history_.is_none()) return call_helper(record_, values);
+    const nb::object output = kernel_.compute(bound.values, bound.handles);
+    const nb::tuple call = nb::make_tuple(derivative_, values, output, false);
+    SmallVector<PyObject*, 8> arguments = {call.ptr()};
+    arguments.append(bound.values.begin(), bound.values.begin() + kernel_.op().inputs.size());
+    return vectorcall(history_, arguments.data(), std::ssize(arguments));
   }
 
   nb::object parts_;  // It keeps the kernel alive.
   const Kernel& kernel_;
-  std::vector<std::pair<nb::object, nb::object>> usual_;
+  States usual_;
+  States usual_for_recording_;
   std::vector<int> positional_;
   nb::dict slots_;
   nb::tuple defaults_;
   nb::tuple tensor_types_;
   nb::object dtype_type_;
   nb::object record_;
+  nb::object history_;
+  nb::object derivative_;
   nb::object dispatch_;
 };
 

@@ -12,5 +12,5 @@
 #include "opforge/kernels/cpu/row_tile.h"
 #include "opforge/kernels/cuda/launcher.h"
 #include "opforge/kernels/math.h"
-#include "opforge/moves/plan.h"
+#include "opforge/moves/moves.h"
 // IWYU pragma: end_exports

@@ -11,6 +11,19 @@ groups:
   some_ints: [int8, uint8, int32, int64, uint64]
 
 ops:
+  parts_of_optionals:
+    inputs: {x: T, other: "T?"}
+    attrs: {steps: {type: "ints?", default: null}}
+    outputs: {y: T}
+    types: {T: [float32]}
+    require: [steps is None or len(steps) > 0, other is None or other.shape == x.shape, x.ndim > 0]
+    shape: x.shape
+    kernel: y = x + (1 if steps is None else steps[0]) + (2 if other is None else other.shape[0])
+    grad: none
+    examples:
+      - {x: [10], y: [13]}
+      - {x: [10], other: [0], steps: [5], y: [16]}
+
   exponentials:
     inputs: {x: T}
     outputs: {a: T, b: T, c: T, d: T, e: T, f: T, g: T, h: T}

@@ -1,5 +1,6 @@
 """The benchmark's cases and checks. Nothing here depends on how long a call takes."""
 
+import csv
 import math
 from dataclasses import replace
 from types import SimpleNamespace
@@ -125,7 +126,7 @@ def test_a_wrong_result_fails_the_run(monkeypatch, tmp_path):
 
 def test_saved_results_are_published(monkeypatch, root, tmp_path):
     seconds = {"opforge": 2.0, "opforge out": 1.0, "numpy": 16.0, "torch": 8.0, "torch out": 0.5}
-    winner = Record("winner", "map", "cache", "memory", 8, 4, False, seconds)
+    winner = Record("winner", "map", "cache", "memory", 8, 4, seconds)
     loser = replace(winner, name="loser", seconds={"opforge": 2.0, "numpy": 0.5})
     path, page = tmp_path / "results.json", tmp_path / "performance.md"
     Results("cpu", "A machine.", {"winner": winner, "loser": loser}).save(path)
@@ -133,8 +134,13 @@ def test_saved_results_are_published(monkeypatch, root, tmp_path):
     monkeypatch.setattr(command_line, "_PAGE", page)
     assert command_line.main(["--render", "--publish", "--results", str(path)]) == 0
     text = page.read_text()
-    assert "PyTorch | 2 | **1.00, missed** | 2.0 | **0.25, missed** | 0.9 | 1 |" in text
-    assert "| `winner` | 4.00 | 0.50 |" in text
+    assert "PyTorch | 2 | 1.00 | 50% |" in text
+    assert "| `loser` | numpy | 0.25 |" in text
+    rows = list(csv.DictReader((tmp_path / "performance-cpu.csv").read_text().splitlines()))
+    assert [(row["case"], row["fresh ratio"], row["preallocated ratio"]) for row in rows] == [
+        ("loser", "0.25", "0.25"),
+        ("winner", "4", "0.5"),
+    ]
     assert "## The cost of a call" in text
     assert (tmp_path / "performance-cpu.svg").read_text().startswith("<?xml")
 

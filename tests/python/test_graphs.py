@@ -343,3 +343,14 @@ def test_a_replay_checks_the_conditions_of_a_composed_op():
     assert loss(of.zeros(2), of.ones(2)).tolist() == [-0.25, -0.25]
     with pytest.raises(ValueError, match=r"with_logits: requires x\.shape == target\.shape"):
         loss(of.zeros(2), of.ones(1))
+
+
+def test_a_trace_that_is_in_constant_use_is_kept():
+    """As in C++: tests/runtime/graph_test.cc has the same test."""
+    traced = []
+    graph = of.graph(lambda x: traced.append(x.shape[0]) or -x)
+    for size in range(2, 600):
+        graph(of.ones(1))
+        graph(of.ones(size))
+    graph(of.ones(2))
+    assert (traced.count(1), traced.count(2)) == (1, 2)

@@ -10,6 +10,7 @@ import numpy as np
 import opforge as of
 import pytest
 from opforge import _core
+from opforge._interchange import dlpack
 
 DTYPES = [name for name in of.__all__ if isinstance(getattr(of, name), of.DType)]
 
@@ -176,7 +177,7 @@ def test_a_cuda_producer_is_told_the_current_stream():
 )
 def test_a_cuda_consumer_waits_for_the_current_stream(monkeypatch, stream, waiting):
     x, waits = _core.from_capsule(pretend_cuda_capsule()), []
-    monkeypatch.setattr(_dlpack, "Event", lambda source: source.handle)
+    monkeypatch.setattr(dlpack, "Event", lambda source: source.handle)
     monkeypatch.setattr(of.Stream, "wait", lambda self, event: waits.append((self.handle, event)))
     with of.Stream.borrow(4096):
         x.__dlpack__(stream=stream)

@@ -2,12 +2,15 @@
 
 import weakref
 
+import numpy as np
 import opforge as of
 import opforge.torch
 import pytest
 import torch
 from opforge.torch._tensors import torch_dtype
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_trials import EXAMPLE_OPS, differentiated, keywords_of, modules_of, small_trial
 from trials import (
     CATALOGUE,
@@ -179,6 +182,7 @@ def test_registering_twice_gives_the_same_ops(ops, fused):
     assert ops.swiglu is torch.ops.opforge.swiglu.default
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
 def test_an_edited_catalogue_gets_ops_of_its_own_with_any_default(tmp_path):
     text = """
 version: 1
@@ -268,3 +272,50 @@ def test_ops_run_on_pytorchs_current_stream(ops):
         x = torch.zeros(1 << 20, device="cuda")
         torch.cuda._sleep(200_000_000)  # Any other stream would read x too early.
         assert ops.sum(x.fill_(1)).item() == 1 << 20
+
+
+class Seen(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
+        self.last = op, op(*arguments, **keywords or {})
+        assert not self.last[1].requires_grad
+        return self.last[1]
+
+
+def test_whatever_watches_the_dispatcher_sees_an_eager_call(ops):
+    x = torch.ones(2, requires_grad=True)
+    with Seen() as mode:
+        assert ops.exp(x).requires_grad
+    assert mode.last[0] is ops.exp
+    with torch.profiler.profile() as profile:
+        ops.exp(x)
+    assert "opforge::exp" in [event.name for event in profile.events()]
+    assert "opforge.exp" in make_fx(lambda x: ops.exp(x) * 2, pre_dispatch=True)(x).code
+    assert "opforge.exp" in torch.fx.symbolic_trace(lambda x: ops.exp(x) * 2).code
+    with torch.device("meta"):
+        assert ops.exp(x).device.type == "cpu"
+
+
+def test_a_plain_call_does_not_pass_through_the_dispatcher(ops, monkeypatch):
+    monkeypatch.setattr(torch._ops.OpOverload, "__call__", None)
+    x = torch.nn.Parameter(torch.ones(2, 2))
+    ops.pad(ops.sum(x, axis=[0], dtype=torch.float64), [(1, 0)], mode="edge").sum().backward()
+    assert x.grad.tolist() == [[2, 1], [2, 1]]
+
+
+def test_a_gradient_does_not_see_later_changes_to_a_list(ops):
+    x, axes = torch.ones(2, 2, requires_grad=True), [0]
+    y = ops.sum(x, axis=axes)
+    axes[0] = 1
+    assert torch.autograd.grad(y, x, torch.tensor([1.0, 2.0]))[0].tolist() == [[1, 2], [1, 2]]
+
+
+def test_an_eager_call_takes_and_refuses_what_the_schema_does(ops):
+    x = torch.ones(2, 3)
+    assert ops.sum(x, axis=np.int64(0), keepdims=1).shape == (1, 3)
+    for call in (lambda: ops.add(x), lambda: ops.add(x, x, x1=x), lambda: ops.add(x, x, y=x)):
+        with pytest.raises(RuntimeError, match="opforge::add"):
+            call()
+    with pytest.raises(torch.OutOfMemoryError):
+        ops.broadcast_to(x, [2**55, 2, 3])
+    with torch.inference_mode():
+        assert ops.exp(x).is_inference()

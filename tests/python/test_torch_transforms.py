@@ -254,6 +254,8 @@ def test_vmap_refuses_to_update_what_all_samples_share(ops):
     torch.testing.assert_close(vmap(lambda x: ops.batch_norm(x, mean, variance, eps=0.0))(x), x)
     with pytest.raises(ValueError, match=r"batch_norm: .*read-only"):
         vmap(lambda x: ops.batch_norm(x, mean, variance, training=True))(x)
+    with pytest.raises(ValueError, match="assign: under vmap, an input that it updates"):
+        vmap(ops.assign, (None, 0))(mean, x[0])
     assert mean.tolist() == [0, 0]
 
 

@@ -54,7 +54,7 @@ class Twins:
         _core.connect_torch(_tensors.address_of, _tensors.torch_dtype, torch.OutOfMemoryError)
 
     def standing_for(self, x):
-        """It does not keep the memory of `x` alive, and opforge does not see what is done with it."""
+        """It does not keep the memory of `x` alive, and opforge does not see its uses."""
         theirs = torch.empty(x.shape, dtype=_tensors.torch_dtype(x.dtype))
         self._twins[theirs.data_ptr()] = _core.lend_address(x), None
         self._kept.append(theirs)

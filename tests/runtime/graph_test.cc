@@ -97,5 +97,22 @@ TEST(Arena, NeverSharesMemoryBetweenBuffersThatLiveTogether) {
   EXPECT_LT(arena.bytes(), 2 * peak);
 }
 
+// As in Python: tests/python/test_graphs.py has the same test.
+TEST(TraceCache, ATraceThatIsInConstantUseIsKept) {
+  std::vector<int64_t> traced;
+  const auto negated = graph([&](const Tensor& x) {
+    traced.push_back(x.size());
+    return negative(x);
+  });
+  const auto run = [&](int64_t size) { negated(from_values(std::vector<float>(size), {size})); };
+  for (int64_t size = 2; size < 600; ++size) {
+    run(1);
+    run(size);
+  }
+  run(2);
+  EXPECT_EQ(std::count(traced.begin(), traced.end(), 1), 1);
+  EXPECT_EQ(std::count(traced.begin(), traced.end(), 2), 2);
+}
+
 }  // namespace
 }  // namespace opforge

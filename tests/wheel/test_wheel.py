@@ -1,6 +1,7 @@
 """A wheel works far from the checkout, with only Python and a compiler beside it."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -70,3 +71,17 @@ def test_a_cxx_project_builds_against_it(far, bare, succeed, fused_output):
     succeed("ninja", "-C", "build")
     assert succeed(far / "build/from_cxx") == fused_output
     assert "100% tests passed" in succeed("ctest", "--no-tests=error", cwd="build")
+
+
+def test_a_catalogues_wheel_needs_no_compiler(far, bare, succeed, fused_output):
+    wheel = succeed("opforge", "build", "fused/fused.yaml", "-o", "dist", env=bare).splitlines()[-1]
+    succeed(sys.executable, "-m", "venv", "colleague")
+    python = far / "colleague/bin/python"
+    succeed(python, "-m", "pip", "install", *far.glob("opforge-*.whl"), wheel)
+    program = (far / "fused/from_python.py").read_text()
+    shipped, count = re.subn(r"fused = of.load\(.*", "import fused", program)
+    assert count == 1
+    (far / "home").mkdir()
+    environment = {"PATH": "", "HOME": str(far / "home")}
+    assert succeed(python, "-c", shipped, env=environment, cwd="home") == fused_output
+    assert list((far / "home").iterdir()) == []

@@ -50,7 +50,7 @@ def jvp(
     function: Callable[..., Any], arguments: Sequence[Any], tangents: Sequence[Any], /
 ) -> tuple[Any, Any]:
     """
-    Gives `function(*arguments)`, and how that result changes as the arguments move along `tangents`.
+    Gives `function(*arguments)`, and how it changes as the arguments move along `tangents`.
 
     Both are tuples or lists, and may be nested alike. An argument whose tangent is None is held
     constant. A result that is no float has the tangent None.

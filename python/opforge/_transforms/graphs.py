@@ -6,6 +6,7 @@ import os
 import threading
 import types
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,9 @@ class _Traced(NamedTuple):
     result: trees.Template
 
 
+_Traces = OrderedDict[Hashable, _Traced]  # The one that was used longest ago comes first.
+
+
 class Graph:
     """A function that `graph` has wrapped. Any number of threads may call it at once."""
 
@@ -33,8 +37,8 @@ class Graph:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._specs = specs
-        self._by_call: dict[Hashable, _Traced] = {}  # By the arguments' own shapes.
-        self._by_spec: dict[Hashable, _Traced] = {}  # By the shapes that were traced.
+        self._by_call: _Traces = OrderedDict()  # By the arguments' own shapes.
+        self._by_spec: _Traces = OrderedDict()  # By the shapes that were traced.
         # By process: a forked child must not wait for a thread that it does not have.
         self._locks: dict[int, threading.RLock] = {}
         self._latest: _Traced | None = None
@@ -51,7 +55,7 @@ class Graph:
         if key is None:
             tensors, template = self._split(arguments, keywords)
             key = _key(tensors, template, self._on_death)
-        traced = self._by_call.get(key) or self._prepare(key, arguments, keywords)
+        traced = _used(self._by_call, key) or self._prepare(key, arguments, keywords)
         self._latest = traced
         results = traced.trace.replay(tensors)
         is_one_tensor = results and traced.result.form is None
@@ -95,7 +99,7 @@ class Graph:
 
     def _trace(self, specs: Sequence[Tensor], template: trees.Template) -> _Traced:
         key = _key(specs, template, self._on_death)
-        traced = self._by_spec.get(key)
+        traced = _used(self._by_spec, key)
         if traced is None:
             flat = trees.FlatFunction(lambda given: self._function(*given[0], **given[1]), template)
             traced = _Traced(_core.Trace(flat, specs), flat.result)
@@ -176,10 +180,18 @@ def _key(
     return key
 
 
-def _keep(cache: dict[Hashable, _Traced], key: Hashable, traced: _Traced) -> None:
+def _used(cache: _Traces, key: Hashable) -> _Traced | None:
+    try:
+        cache.move_to_end(key)
+        return cache[key]
+    except KeyError:  # Another thread may also drop it between the two steps.
+        return None
+
+
+def _keep(cache: _Traces, key: Hashable, traced: _Traced) -> None:
     cache[key] = traced
     if len(cache) > _MOST_KEPT:
-        cache.pop(next(iter(cache)), None)
+        cache.popitem(last=False)
 
 
 def graph(function: Callable[..., Any], /, *specs: Any) -> Graph:

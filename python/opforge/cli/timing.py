@@ -3,13 +3,14 @@
 import functools
 import itertools
 import statistics
-import time
+import timeit
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import opforge as of
 from opforge import _core, ops
 from opforge._transforms import trees
+from opforge.cli import laps
 from opforge.codegen.cases.workloads import Workload, workloads
 from opforge.codegen.catalogue.dtypes import DType
 from opforge.codegen.catalogue.model import Op
@@ -88,20 +89,15 @@ def _figures(action: Action, tensors: Sequence[of.Tensor]) -> str:
     device, sizes = tensors[-1].device, [x.size or 0 for x in tensors]
     moved = sum(size * x.dtype.itemsize for size, x in zip(sizes, tensors, strict=True))
     source, target = (of.ones(moved // 2, dtype=ops.uint8, device=device) for _ in range(2))
-    timers = [_timer(action, device), _timer(lambda: ops.assign(target, source), device)]
-    laps = [[timer() for timer in timers] for _ in range(_LAPS)]
-    seconds = statistics.median(own for own, _ in laps)
-    share = statistics.median(copy / own for own, copy in laps)
+    sides = {"op": action, "copy": lambda: ops.assign(target, source)}
+    times = laps.in_turn({name: _lap(own, device) for name, own in sides.items()}, _LAPS)
+    seconds = statistics.median(lap["op"] for lap in times)
+    share = statistics.median(lap["copy"] / lap["op"] for lap in times)
     return f"{max(sizes):10}{seconds * 1e6:12.2f}{moved / seconds / 1e9:8.1f}{share:11.0%}"
 
 
-def _timer(action: Action, device: of.Device) -> Callable[[], float]:
-    def seconds(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            action()
-        of.synchronize(device)
-        return (time.perf_counter() - start) / count
-
-    seconds(1)  # Memory is touched for the first time.
-    return functools.partial(seconds, max(round(_LAP_SECONDS / seconds(1)), 1))
+def _lap(action: Action, device: of.Device) -> laps.Lap:
+    timer, wait = timeit.Timer(action), functools.partial(of.synchronize, device)
+    action()  # Memory is touched for the first time.
+    count = max(round(_LAP_SECONDS / laps.seconds(timer, 1, wait)), 1)
+    return functools.partial(laps.seconds, timer, count, wait)

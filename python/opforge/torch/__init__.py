@@ -31,7 +31,8 @@ _lock = threading.Lock()
 def register(catalogue: ModuleType | str | os.PathLike[str] = opforge) -> ModuleType:
     """
     A module of the catalogue's ops for PyTorch's tensors. Its name says where they are in
-    `torch.ops`. `catalogue` is what `opforge.load` gave, the module of a wheel, a path, or `opforge` itself.
+    `torch.ops`. `catalogue` is what `opforge.load` gave, the module of a wheel,
+    a path, or `opforge` itself.
     """
     if isinstance(catalogue, str | os.PathLike):
         catalogue = opforge.load(catalogue)

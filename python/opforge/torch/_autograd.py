@@ -87,7 +87,10 @@ def history_for(name: str) -> Callable[..., Any]:
 
 def with_history(history: Callable[..., Any], call: tuple[Any, ...], tensors: Sequence[Any]) -> Any:
     outputs = call[2]
-    with enable_single_level_autograd_function():
+    if torch._C._are_functorch_transforms_active():
+        with enable_single_level_autograd_function():
+            results = history(call, *tensors)
+    else:
         results = history(call, *tensors)
     return refilled(outputs, iter(results)) if isinstance(outputs, _SEQUENCES) else results
 

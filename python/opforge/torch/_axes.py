@@ -86,7 +86,7 @@ def _value_of(fact: Callable[[], object]) -> object:
         return None
 
 
-_FOR_RULES = "operand refuse cast converted overwrite arriving gradient elements subscripts".split()
+_FOR_RULES = "operand refuse cast converted overwrite arriving gradient elements subscripts"
 
 
 class Trace:
@@ -98,7 +98,9 @@ class Trace:
         # For a kernel, how many axes of size 1 line each input up behind a new first axis.
         self.padding: list[int | None] = []
         self._gradients: list[tuple[Flow, Flow]] = []
-        self.table: dict[str, Any] = FUNCTIONS | {name: getattr(self, name) for name in _FOR_RULES}
+        self.table: dict[str, Any] = FUNCTIONS | {
+            name: getattr(self, name) for name in _FOR_RULES.split()
+        }
         self.table["is_backward"] = is_backward
 
     def new(
@@ -159,7 +161,8 @@ class Trace:
         raise Refused
 
     def cast(self, x: Flow, _dtype: object) -> Flow:
-        return replace(self.read(x), dtype=None)
+        self.read(x)
+        return replace(x, dtype=None)
 
     def converted(self, result: Any) -> Any:
         """A composition's result takes its output's dtype."""

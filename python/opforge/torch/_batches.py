@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from opforge import _core
 from opforge.torch._axes import Label
 from opforge.torch._calls import Call, Traced
 from opforge.torch._tensors import leaves
@@ -90,6 +91,8 @@ def along_a_new_axis(
     whole = outputs and call.traced(shapes, attrs, outputs=outputs)
     label = whole and _free_label(call, whole, min(needed), 0)
     if not whole or not label or whole.trace.facts != sample.trace.facts:
+        return None
+    if max(x.ndim for x in whole.flows) > _core.max_rank():
         return None
     axes = whole.axes(label)
     for x, one, axis in zip(

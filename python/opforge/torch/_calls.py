@@ -84,7 +84,7 @@ class Call:
         *,
         outputs: list[list[Tensor]] | None = None,
     ) -> Traced | None:
-        """None if the op refuses those shapes, unless `outputs` are given, or if its rule cannot tell."""
+        """None if the rule cannot tell, or if the op refuses. With `outputs`, it is not asked."""
         outputs = outputs or self.infer(shapes, attrs)
         if outputs is None or self.forward.op.is_data_dependent:
             return None
@@ -106,7 +106,7 @@ class Call:
         return self.forward.with_attrs(self.values, attrs or {})
 
     def is_divisible(self, whole: Traced, sizes: Mapping[Label, int]) -> bool:
-        """Whether the op gives a part of the whole, for inputs with these sizes along some labels."""
+        """Whether the op gives a part of the whole, given these sizes along some labels."""
         shapes = [
             [
                 sizes.get(own.leader, size) if own else size

@@ -12,7 +12,6 @@ from opforge.torch._functions import Function, Gradient, Looped, Tangent
 from opforge.torch._kernels import BackwardKernel, Kernel, Values
 from opforge.torch._tensors import leaves, mapped, refilled
 
-
 # What is kept of a tensor whose elements no gradient reads, so that it can be freed.
 _like = operator.attrgetter("shape", "dtype", "device")
 
@@ -91,7 +90,7 @@ class FirstDerivative:
     def _values(
         self, ctx: Any, saved: Optionals, arriving: Optionals, moves: Sequence[bool]
     ) -> list[Any]:
-        """The backward op's. `moves` says of each of the op's tensors whether it is differentiated."""
+        """The backward op's. `moves` says which of the op's tensors are differentiated."""
         (form, likes, attrs), kept = ctx.rest, list(saved)
         for place, like in likes:
             kept[place] = _stand_in(*like)

@@ -4,13 +4,14 @@ import functools
 import operator
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
 
 from opforge import _core
 from opforge.torch import _autocast
+from opforge.torch._autograd import Derivative
 from opforge.torch._kernels import Kernel
 
 # What makes a call the dispatcher's, each with its answer while there is none. They are all written
@@ -20,26 +21,34 @@ _USUAL: list[tuple[Callable[[], object], object]] = [
     (torch._C._len_torch_dispatch_stack, 0),
     (torch._C._are_functorch_transforms_active, False),
     (functools.partial(operator.getitem, vars(forward_ad), "_current_level"), -1),
-    (torch._C._is_tracing, False),
     (torch.autograd._profiler_enabled, False),
-    (torch._C._dynamo.eval_frame.get_eval_frame_callback, None),
+]
+_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+_USUAL_FOR_RECORDING = [
+    # As within a subclass's or a mode's own __torch_dispatch__.
+    (functools.partial(_is_excluded, torch.DispatchKey.AutogradFunctionality), False),
+    (torch._C._dynamo.eval_frame.get_eval_frame_callback, None),  # It would compile our Python.
 ]
 _WITHOUT_AUTOCAST = [
     (functools.partial(torch.is_autocast_enabled, kind), False) for kind in _autocast.DEVICE_TYPES
 ]
 
 
-def set_call(
-    overload: Any, kernel: Kernel, record: Callable[..., Any] | None, *, is_short: bool
-) -> None:
-    """
-    `record(values)` makes a call that needs a gradient. `opcheck` refuses a function around the op,
-    so the op itself gets a subclass.
-    """
+class Recording(NamedTuple):
+    """How a call that needs a gradient is made. Without any of these, it is made like any other."""
+
+    record: Callable[[list[Any]], Any] | None = None  # It takes the call's values.
+    # For an op with one tensor in each place, these two spare even that call of Python.
+    history: Callable[..., Any] | None = None
+    derivative: Derivative | None = None
+
+
+def set_call(overload: Any, kernel: Kernel, recording: Recording, *, is_short: bool) -> None:
+    """`opcheck` refuses a function around the op, so the op itself gets a subclass."""
     signature = kernel.signature
 
     def dispatch(*arguments: Any, **keywords: Any) -> Any:
-        """A schema takes neither pairs nor a bare symbol for a list, and reads a tensor as a number."""
+        """A schema takes no pairs, nor a bare symbol for a list. It reads a tensor as a number."""
         if signature.number_names:
             signature.refuse_lost_gradients(arguments, keywords)
         if signature.lists:
@@ -50,12 +59,13 @@ def set_call(
     parts = SimpleNamespace(
         kernel=kernel.native,
         usual=_USUAL + (_WITHOUT_AUTOCAST if casts else []),
+        usual_for_recording=_USUAL_FOR_RECORDING,
         positional=signature.positional,
         slots=signature.slots,
         defaults=tuple(signature.defaults),
         tensor_types=(torch.Tensor, torch.nn.Parameter),
         dtype_type=torch.dtype,
-        record=record,
+        **recording._asdict(),
         dispatch=dispatch,
     )
     call = _core.eager_call(parts) if is_short else staticmethod(dispatch)

@@ -1,5 +1,5 @@
 """
-Every derivative beyond the backward op, as a function of opforge's tensors that has derivatives too.
+Every derivative beyond the backward op, as a function of opforge's tensors with derivatives.
 
 They all start from the backward op, whose own derivatives opforge's tape gives. Where it can, a
 function avoids a third derivative: for a kernel with subscripts that has to be compiled first, and
@@ -26,7 +26,7 @@ class Function:
         raise NotImplementedError
 
     def pulled(self, count: int, varied: Places, reached: Places) -> "Function":
-        """It takes the `count` tensors, and gradients for the results `reached`. It gives those of `varied`."""
+        """From the `count` tensors and gradients at the results `reached`, to those of `varied`."""
 
         def run(both: Tensors) -> Tensors:
             chosen = _of_some(lambda own: _picked(self(own), reached), both[:count], varied)
@@ -35,7 +35,7 @@ class Function:
         return _Plain(run, self.catalogue)
 
     def pushed(self, count: int, varied: Places) -> "Function":
-        """It takes the `count` tensors, and tangents for those of `varied`. It gives the results'."""
+        """From the `count` tensors and tangents for those of `varied`, to the results' tangents."""
 
         def run(both: Tensors) -> Tensors:
             chosen = _of_some(self, both[:count], varied)

@@ -110,7 +110,7 @@ class Kernel:
         return kept[0] if len(kept) == 1 else tuple(kept) or None
 
     def infer(self, values: Values, shapes: Iterable[Sequence[Any]]) -> list[list[_core.Tensor]]:
-        """The C++ rule, as if the call's tensors had these shapes. It checks, and finds the dtypes."""
+        """The C++ rule, as if the tensors had these shapes. It checks, and finds the dtypes."""
         pairs = zip(self.tensors_in(values), shapes, strict=True)
         specs = [_core.shape_only(shape, self.dtypes.own(x.dtype), "cpu") for x, shape in pairs]
         own = self.own_attrs(self.with_tensors(values, specs))
@@ -199,8 +199,8 @@ def _agree(shapes: Sequence[Sequence[Any]], expected: Sequence[Sequence[int | No
 
 class BackwardKernel(Kernel):
     """
-    Its inputs are the forward op's, the outputs that it reads, and one gradient for each output. Its
-    last value has a flag for each tensor whose gradient it can give, and it gives a list of those.
+    Its inputs are the forward op's, the outputs that it reads, and one gradient for each output.
+    Its last value has a flag for each tensor whose gradient it can give. It gives a list of those.
     """
 
     is_backward = True

@@ -25,7 +25,7 @@ class Operators:
         self.library = library
         self.on_trace = on_trace
         self.forward = Kernel(entry, entry.op)
-        self.backward = entry.op.backward and BackwardKernel(entry, entry.op.backward)
+        self.backward = BackwardKernel(entry, entry.op.backward) if entry.op.backward else None
         self._lock = threading.Lock()
         self._per_sample: dict[Kernel, Operator] = {}
         self.op = self._define(is_per_sample=False)[self.forward].overload
@@ -84,13 +84,21 @@ class Operator:
         self._name = kernel.name + "__per_sample" * is_per_sample
         specs = (*kernel.op.inputs, *kernel.op.outputs)
         self._has_lists = kernel.is_backward or any(spec.is_list for spec in specs)
-        has_one_each = not self._has_lists and not any(spec.is_optional for spec in specs)
-        self._is_simple = has_one_each and len(kernel.op.outputs) == 1
         self.overload = self._define(owner.library)
         if kernel.op.inputs:
             self._add_rules(owner.library)
-        record = self._record if derivative or kernel.signature.updated else None
-        _eager.set_call(self.overload, kernel, record, is_short=not is_per_sample)
+        recording = _eager.Recording(
+            self._record if derivative or kernel.signature.updated else None
+        )
+        has_one_each = not self._has_lists and not any(spec.is_optional for spec in specs)
+        if (
+            derivative
+            and has_one_each
+            and len(kernel.op.outputs) == 1
+            and not (saving or kernel.signature.updated)
+        ):
+            recording = recording._replace(history=self._history, derivative=derivative)
+        _eager.set_call(self.overload, kernel, recording, is_short=not is_per_sample)
 
     def _define(self, library: torch.library.Library) -> Any:
         kernel, name = self._kernel, f"{library.ns}::{self._name}"
@@ -153,13 +161,12 @@ class Operator:
         kernel, saving = self._kernel, self._saving
         if kernel.signature.updated:
             self._refuse_update()
+        call: tuple[Any, ...]
         # A checkpoint must find the same tensors each time.
         if saving and torch._C._autograd._top_saved_tensors_default_hooks(True) is None:
             call = (saving, *saving.compute(values), False)
         else:
             call = (self._derivative, values, self._body.compute(values), False)
-        if self._is_simple:
-            return self._history(call, *values[: kernel.input_count])
         return _autograd.with_history(self._history, call, kernel.tensors_in(values))
 
     def _refuse_update(self) -> None:

@@ -67,7 +67,7 @@ def _suits_outputs(call: Call, whole: Traced, label: Label) -> bool:
 def _labels(
     call: Call, whole: Traced, given: Sequence[Placements], mesh: Sequence[int]
 ) -> list[Label | None]:
-    """For each dimension of the mesh. The largest tensors, which cost most to move, decide first."""
+    """For each dimension of the mesh. The largest tensors cost most to move, so they decide."""
     roles, free = call.roles(whole.outputs)[0], whole.trace.free_labels()
     by_size = sorted(zip(roles, given, strict=True), key=lambda pair: -whole.flows[pair[0]].size)
     chosen: list[Label | None] = []
@@ -114,7 +114,7 @@ def _distributed(kernel: Kernel, x: torch.Tensor, slot: int, mesh: Any) -> DTens
         if x.device_mesh != mesh:
             raise ValueError(f"{kernel.op.name}: its DTensors lie on different meshes")
         return x
-    # A backward op also gets stand-ins for what it does not read, and zeros for what did not arrive.
+    # A backward op also gets stand-ins for what it does not read, and zeros where nothing arrived.
     if x.ndim > 0 and not (kernel.is_backward and not any(x.stride())):
         raise TypeError(
             f"{kernel.op.name}: {kernel.op.inputs[slot].name} is a plain tensor beside DTensors; "

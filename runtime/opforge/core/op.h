@@ -55,7 +55,7 @@ struct TensorSpec {
   // For an output, the input that it overwrites. For an input that a composition may overwrite
   // without returning it, its own index.
   int updates = -1;
-  // For a gradient: whether it comes from a move's plan, run backwards.
+  // For a gradient: whether it comes from a move's body, run backwards.
   bool adjoint = false;
   bool optional = false;  // An input that may be an undefined tensor, which stands for None.
   // An output of a row program may be an input, as each element is written after its last read.

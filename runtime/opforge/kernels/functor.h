@@ -1,4 +1,4 @@
-// What generated functors and the skeletons agree on. A functor computes one element:
+// What generated functors and the loops around them agree on. A functor computes one element:
 //
 //   struct F {
 //     using Inputs = Types<float, bool>;

@@ -5,13 +5,13 @@
 #include "opforge/device/memory.h"
 #include "opforge/moves/node.h"
 
-namespace opforge::plan {
+namespace opforge::moves {
 namespace {
 
 // An index tensor, and the axis of the table that it picks along.
 class Picks {
  public:
-  Picks(const Plan& table, rule::Int axis, const Plan& index)
+  Picks(const Value& table, rule::Int axis, const Value& index)
       : index_(index),
         axis_(normalize_axis(known(axis), table.shape().size())),
         size_(table.shape()[axis_]) {
@@ -32,7 +32,7 @@ class Picks {
   Tensor checked() const { return checked(unchecked()); }
 
  private:
-  Plan index_;
+  Value index_;
   int axis_;
   int64_t size_;
 };
@@ -43,13 +43,13 @@ Tensor gathered(const Tensor& table, int axis, const Tensor& index, const Shape&
   return result;
 }
 
-Tensor spec_like(const Plan& x, const Shape& shape) {
+Tensor spec_like(const Value& x, const Shape& shape) {
   return Tensor::shape_only(shape, x.node().spec().dtype(), x.node().spec().device());
 }
 
 class GatherNode final : public Node {
  public:
-  GatherNode(const Plan& table, Picks picks)
+  GatherNode(const Value& table, Picks picks)
       : Node(spec_like(table, rule::replaced(table.shape(), picks.axis(), picks.count()))),
         table_(table),
         picks_(std::move(picks)) {}
@@ -82,13 +82,13 @@ class GatherNode final : public Node {
   }
 
  private:
-  Plan table_;
+  Value table_;
   Picks picks_;
 };
 
 class ScatterNode final : public Node {
  public:
-  ScatterNode(const Plan& table, Picks picks, Plan values, bool adds)
+  ScatterNode(const Value& table, Picks picks, Value values, bool adds)
       : Node(table.node().spec()),
         table_(table),
         picks_(std::move(picks)),
@@ -169,24 +169,25 @@ class ScatterNode final : public Node {
     return writers;
   }
 
-  Plan table_;
+  Value table_;
   Picks picks_;
-  Plan values_;
+  Value values_;
   bool adds_;
 };
 
 }  // namespace
 
-Plan gather(const Plan& x, rule::Int axis, const Plan& index) {
+Value gather(const Value& x, rule::Int axis, const Value& index) {
   Picks picks(x, axis, index);
   const Shape others =
       rule::broadcast(rule::removed(x.shape(), axis), rule::removed(index.shape(), axis));
-  const Plan table = broadcast_to(x, rule::inserted(others, picks.axis(), x.shape()[picks.axis()]));
-  return Plan(std::make_shared<GatherNode>(table, std::move(picks)));
+  const Value table =
+      broadcast_to(x, rule::inserted(others, picks.axis(), x.shape()[picks.axis()]));
+  return Value(std::make_shared<GatherNode>(table, std::move(picks)));
 }
 
-Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& values,
-             std::string_view combine, rule::Truth corner) {
+Value scatter(const Value& x, rule::Int axis, const Value& index, const Value& values,
+              std::string_view combine, rule::Truth corner) {
   if (combine != "replace" && combine != "add") {
     fail<ValueError>("a scatter's combine is '", combine, "'; it must be replace or add");
   }
@@ -201,8 +202,8 @@ Plan scatter(const Plan& x, rule::Int axis, const Plan& index, const Plan& value
     fail<ValueError>("the indices, ", index.shape(), ", do not suit the shape ", x.shape(),
                      " along axis ", axis);
   }
-  return Plan(std::make_shared<ScatterNode>(x, std::move(picks), broadcast_to(values, elements),
-                                            combine == "add"));
+  return Value(std::make_shared<ScatterNode>(x, std::move(picks), broadcast_to(values, elements),
+                                             combine == "add"));
 }
 
-}  // namespace opforge::plan
+}  // namespace opforge::moves

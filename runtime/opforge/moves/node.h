@@ -1,9 +1,9 @@
-// The base of the primitives of a move plan.
+// The base of the primitives of a move.
 #pragma once
 
-#include "opforge/moves/plan.h"
+#include "opforge/moves/moves.h"
 
-namespace opforge::plan {
+namespace opforge::moves {
 
 class Node {
  public:
@@ -54,4 +54,4 @@ class InputNode final : public Node {
 // Zeros for sums of gradients like `gradient`, which are kept in its compute type.
 Tensor zero_totals(const Shape& shape, const Tensor& gradient);
 
-}  // namespace opforge::plan
+}  // namespace opforge::moves

@@ -6,7 +6,7 @@
 #include "opforge/kernels/families.h"
 #include "opforge/moves/node.h"
 
-namespace opforge::plan {
+namespace opforge::moves {
 namespace {
 
 class ViewNode final : public Node {
@@ -14,7 +14,7 @@ class ViewNode final : public Node {
   using Forward = std::function<Tensor(const Tensor&)>;
   using Adjoint = std::function<void(const Tensor& gradient, Node& source)>;
 
-  ViewNode(Plan source, Forward forward, Adjoint adjoint)
+  ViewNode(Value source, Forward forward, Adjoint adjoint)
       : Node(forward(source.node().spec())),
         source_(std::move(source)),
         forward_(std::move(forward)),
@@ -25,15 +25,15 @@ class ViewNode final : public Node {
   void pull_back(const Tensor& gradient) override { adjoint_(gradient, source_.node()); }
 
  private:
-  Plan source_;
+  Value source_;
   Forward forward_;
   Adjoint adjoint_;
 };
 
 template <class Forward, class Adjoint>
-Plan view(const Plan& x, Forward forward, Adjoint adjoint) {
-  if (x.view() != nullptr) return Plan(forward(*x.view()));
-  return Plan(std::make_shared<ViewNode>(x, std::move(forward), std::move(adjoint)));
+Value view(const Value& x, Forward forward, Adjoint adjoint) {
+  if (x.view() != nullptr) return Value(forward(*x.view()));
+  return Value(std::make_shared<ViewNode>(x, std::move(forward), std::move(adjoint)));
 }
 
 Tensor reshape_or_copy(const Tensor& x, const Shape& shape) {
@@ -43,7 +43,7 @@ Tensor reshape_or_copy(const Tensor& x, const Shape& shape) {
 
 class ReshapeNode final : public Node {
  public:
-  ReshapeNode(Plan source, Tensor spec) : Node(std::move(spec)), source_(std::move(source)) {}
+  ReshapeNode(Value source, Tensor spec) : Node(std::move(spec)), source_(std::move(source)) {}
 
   Tensor value() const override { return reshape_or_copy(source_.node().value(), spec().shape()); }
 
@@ -57,18 +57,18 @@ class ReshapeNode final : public Node {
   }
 
  private:
-  Plan source_;
+  Value source_;
 };
 
 class CopyNode final : public Node {
  public:
-  explicit CopyNode(const Plan& source) : Node(source.node().spec()), source_(source) {}
+  explicit CopyNode(const Value& source) : Node(source.node().spec()), source_(source) {}
 
   void write(const Tensor& out) const override { source_.node().write(out); }
   void pull_back(const Tensor& gradient) override { source_.node().pull_back(gradient); }
 
  private:
-  Plan source_;
+  Value source_;
 };
 
 void pull_back_summed(const Tensor& gradient, Node& from) {
@@ -78,13 +78,13 @@ void pull_back_summed(const Tensor& gradient, Node& from) {
   from.pull_back(totals);
 }
 
-Tensor joined_spec(const Plans& parts, int64_t axis) {
+Tensor joined_spec(const Values& parts, int64_t axis) {
   if (parts.empty()) fail<ValueError>("there is nothing to join");
   const Tensor& first = parts[0].node().spec();
   const Shape rest = rule::removed(first.shape(), axis);
   Shape shape = first.shape();
   rule::Int total = 0;
-  for (const Plan& part : parts) {
+  for (const Value& part : parts) {
     if (part.shape().size() != shape.size() ||
         rule::equal(rule::removed(part.shape(), axis), rest).is_false()) {
       fail<ValueError>("cannot join ", first.shape(), " and ", part.shape(), " along axis ", axis);
@@ -96,7 +96,7 @@ Tensor joined_spec(const Plans& parts, int64_t axis) {
 
 class JoinNode final : public Node {
  public:
-  JoinNode(Plans parts, int64_t axis)
+  JoinNode(Values parts, int64_t axis)
       : Node(joined_spec(parts, axis)),
         parts_(std::move(parts)),
         axis_(normalize_axis(axis, spec().ndim())) {}
@@ -104,44 +104,44 @@ class JoinNode final : public Node {
   void write(const Tensor& out) const override {
     std::vector<Tensor> values;
     values.reserve(parts_.size());
-    for (const Plan& part : parts_) values.push_back(part.node().operand());
+    for (const Value& part : parts_) values.push_back(part.node().operand());
     kernels::join(out, values, axis_);
   }
 
   void pull_back(const Tensor& gradient) override {
     int64_t end = 0;
-    for (const Plan& part : parts_) {
+    for (const Value& part : parts_) {
       const int64_t begin = std::exchange(end, end + part.shape()[axis_]);
       part.node().pull_back(views::slice(gradient, axis_, begin, end));
     }
   }
 
  private:
-  Plans parts_;
+  Values parts_;
   int axis_;
 };
 
 }  // namespace
 
-Plan reshape(const Plan& x, const Ints& shape) {
+Value reshape(const Value& x, const Ints& shape) {
   if (x.view() != nullptr) {
-    if (std::optional<Tensor> y = views::reshape(*x.view(), shape)) return Plan(std::move(*y));
+    if (std::optional<Tensor> y = views::reshape(*x.view(), shape)) return Value(std::move(*y));
   }
-  return Plan(std::make_shared<ReshapeNode>(x, views::reshape(x.node().spec(), shape).value()));
+  return Value(std::make_shared<ReshapeNode>(x, views::reshape(x.node().spec(), shape).value()));
 }
 
-Plan expand_dims(const Plan& x, rule::Int axis) {
-  if (x.view() != nullptr) return Plan(views::expand_dims(*x.view(), known(axis)));
-  return Plan(std::make_shared<ReshapeNode>(x, views::expand_dims(x.node().spec(), known(axis))));
+Value expand_dims(const Value& x, rule::Int axis) {
+  if (x.view() != nullptr) return Value(views::expand_dims(*x.view(), known(axis)));
+  return Value(std::make_shared<ReshapeNode>(x, views::expand_dims(x.node().spec(), known(axis))));
 }
 
-Plan broadcast_to(const Plan& x, const Ints& shape) {
+Value broadcast_to(const Value& x, const Ints& shape) {
   if (x.shape() == shape) return x;
   return view(
       x, [shape](const Tensor& in) { return views::broadcast_to(in, shape); }, pull_back_summed);
 }
 
-Plan flip(const Plan& x, const std::optional<Ints>& axes) {
+Value flip(const Value& x, const std::optional<Ints>& axes) {
   const auto forward = [mask = axes ? axis_mask(*axes, x.shape().size()) : ~0U](Tensor in) {
     for (int64_t axis = 0; axis < std::ssize(in.shape()); ++axis) {
       if ((mask >> axis & 1) != 0) in = views::slice(in, axis, std::nullopt, std::nullopt, -1);
@@ -153,7 +153,7 @@ Plan flip(const Plan& x, const std::optional<Ints>& axes) {
   });
 }
 
-Plan unfold(const Plan& x, rule::Int axis, rule::Int size, rule::Int step) {
+Value unfold(const Value& x, rule::Int axis, rule::Int size, rule::Int step) {
   const auto forward = [at = known(axis), length = known(size), by = known(step)](
                            const Tensor& in) { return views::unfold(in, at, length, by); };
   // The windows may overlap, but their k-th elements never do.
@@ -169,9 +169,9 @@ Plan unfold(const Plan& x, rule::Int axis, rule::Int size, rule::Int step) {
   return view(x, forward, adjoint);
 }
 
-Plan copy(const Plan& x) { return Plan(std::make_shared<CopyNode>(x)); }
+Value copy(const Value& x) { return Value(std::make_shared<CopyNode>(x)); }
 
-Plan permute(const Plan& x, const Ints& axes) {
+Value permute(const Value& x, const Ints& axes) {
   const auto adjoint = [axes](const Tensor& gradient, Node& source) {
     Ints inverse = axes;
     for (int64_t i = 0; i < std::ssize(axes); ++i) {
@@ -183,8 +183,8 @@ Plan permute(const Plan& x, const Ints& axes) {
       x, [axes](const Tensor& in) { return views::permute(in, axes); }, adjoint);
 }
 
-Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start,
-           std::optional<rule::Int> stop, rule::Int step) {
+Value slice(const Value& x, rule::Int axis, std::optional<rule::Int> start,
+            std::optional<rule::Int> stop, rule::Int step) {
   const auto forward = [=](const Tensor& in) {
     const auto end = [](auto value) { return value ? std::optional(value->value) : std::nullopt; };
     return views::slice(in, known(axis), end(start), end(stop), step.value);
@@ -201,8 +201,8 @@ Plan slice(const Plan& x, rule::Int axis, std::optional<rule::Int> start,
   return view(x, forward, adjoint);
 }
 
-Plan join(const Plans& xs, rule::Int axis) {
-  return Plan(std::make_shared<JoinNode>(xs, known(axis)));
+Value join(const Values& xs, rule::Int axis) {
+  return Value(std::make_shared<JoinNode>(xs, known(axis)));
 }
 
-}  // namespace opforge::plan
+}  // namespace opforge::moves

@@ -4,7 +4,7 @@
 #include "opforge/kernels/families.h"
 #include "opforge/moves/node.h"
 
-namespace opforge::plan {
+namespace opforge::moves {
 namespace {
 
 constexpr std::string_view kEdgeNames[] = {"constant", "reflect", "symmetric", "edge", "wrap"};
@@ -74,7 +74,7 @@ Tensor fold_axis(const Tensor& gradient, int64_t axis, int64_t start, int64_t si
 
 class WindowNode final : public Node {
  public:
-  WindowNode(const Plan& source, Ints start, const Shape& size, Edge edge, Scalar fill)
+  WindowNode(const Value& source, Ints start, const Shape& size, Edge edge, Scalar fill)
       : Node(Tensor::shape_only(size, source.node().spec().dtype(), source.node().spec().device())),
         source_(source),
         start_(std::move(start)),
@@ -123,7 +123,7 @@ class WindowNode final : public Node {
     return result;
   }
 
-  Plan source_;
+  Value source_;
   Ints start_;
   Edge edge_;
   Scalar fill_;
@@ -131,8 +131,8 @@ class WindowNode final : public Node {
 
 }  // namespace
 
-Plan window(const Plan& x, const Ints& start, const Ints& size, std::string_view outside,
-            Scalar fill) {
+Value window(const Value& x, const Ints& start, const Ints& size, std::string_view outside,
+             Scalar fill) {
   const Edge edge = edge_named(outside);
   const auto too_far = [](int64_t at) { return at != kUnknown && std::abs(at) > kFarthestStart; };
   if (start.size() != x.shape().size() || size.size() != start.size() ||
@@ -142,7 +142,7 @@ Plan window(const Plan& x, const Ints& start, const Ints& size, std::string_view
   if (edge != Edge::kConstant && x.node().spec().size() == 0 && element_count(size) > 0) {
     fail<ValueError>("cannot ", outside, "-extend the empty shape ", x.shape(), " to ", size);
   }
-  return Plan(std::make_shared<WindowNode>(x, start, size, edge, fill));
+  return Value(std::make_shared<WindowNode>(x, start, size, edge, fill));
 }
 
-}  // namespace opforge::plan
+}  // namespace opforge::moves

@@ -1,15 +1,24 @@
-// ./dev run: calls ops by name on every backend that this machine has, on small inputs whose
-// results can be read, then on large ones beside a plain copy.
+// ./dev tour: calls some ops by name on every backend that this machine has.
+#include <opforge/opforge.h>
+
 #include <cmath>
 #include <cstdio>
 #include <numeric>
 
-#include "workloads.h"
-
-namespace opforge::bench {
+namespace opforge {
 namespace {
 
-constexpr int kLaps = 5;
+struct NamedCall {
+  std::string op;
+  Results inputs;
+  std::vector<Attr> attrs;
+
+  Results run() const {
+    const auto found = std::find_if(catalogue.ops.begin(), catalogue.ops.end(),
+                                    [&](const Op* own) { return own->name == op; });
+    return call(**found, as_inputs(inputs), attrs);
+  }
+};
 
 std::string nested(const std::vector<float>& values, const Shape& shape, size_t axis,
                    size_t& next) {
@@ -68,15 +77,6 @@ void tour(const std::string& backend, Device device) {
     std::printf("%-13s %s\n%13s %s\n", small.op.c_str(), show(small.inputs).c_str(), "->",
                 show(small.run()).c_str());
   }
-  if (OPFORGE_EMULATED && device.is_cuda()) return;  // An emulator's times would mean nothing.
-  std::printf("\n%-24s %9s %9s\n", "16x64x112x112 float32", "GB/s",
-              device.is_cuda() ? "copy" : "memcpy");
-  for (const Workload& workload : workloads()) {
-    if (!workload.has_target) continue;
-    Race race(workload, {16, 64, 112, 112}, float32, device);
-    for (int lap = 0; lap < kLaps; ++lap) race.lap();
-    std::printf("%-24s %9.1f %9.1f\n", workload.label.c_str(), race.op_speed(), race.copy_speed());
-  }
 }
 
 void tour_all() {
@@ -84,7 +84,7 @@ void tour_all() {
     if (isa > best_isa()) continue;
     set_isa(isa);
     tour(text("cpu: ", isa, isa == best_isa() ? " (the default here)" : "",
-              ", threads: ", num_threads(), " (memcpy uses 1)"),
+              ", threads: ", num_threads()),
          Device::cpu());
   }
   try {
@@ -98,9 +98,9 @@ void tour_all() {
 }
 
 }  // namespace
-}  // namespace opforge::bench
+}  // namespace opforge
 
-int main() try { opforge::bench::tour_all(); } catch (const std::exception& error) {
+int main() try { opforge::tour_all(); } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

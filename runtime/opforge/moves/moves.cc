@@ -2,51 +2,51 @@
 #include "opforge/kernels/families.h"
 #include "opforge/moves/node.h"
 
-namespace opforge::plan {
+namespace opforge::moves {
 namespace {
 
-// Builds the plans, and holds them to the shape rule: a mismatch would write out of bounds.
+// Builds the values, and holds them to the shape rule: a mismatch would write out of bounds.
 Scope build(const Call& call, const Op& forward, Body body, std::span<const Input> outputs,
             Scope::Direction direction = Scope::kForwards) {
   Scope scope(call, forward.inputs.size(), outputs, direction);
   body(call, scope);
   for (size_t k = 0; k < outputs.size(); ++k) {
     const char* name = forward.outputs[k].name;
-    const Plans& plans = scope.results()[k];
-    if (plans.size() != outputs[k].size()) {
+    const Values& values = scope.results()[k];
+    if (values.size() != outputs[k].size()) {
       fail<ValueError>("the shape rule gives ", name, " ", outputs[k].size(),
-                       " tensors, but the body gives it ", plans.size());
+                       " tensors, but the body gives it ", values.size());
     }
-    for (size_t item = 0; item < plans.size(); ++item) {
-      if (plans[item].shape() != outputs[k][item].shape()) {
+    for (size_t item = 0; item < values.size(); ++item) {
+      if (values[item].shape() != outputs[k][item].shape()) {
         fail<ValueError>("the shape rule gives ", name, " the shape ", outputs[k][item].shape(),
-                         ", but the body gives it ", plans[item].shape());
+                         ", but the body gives it ", values[item].shape());
       }
     }
   }
   return scope;
 }
 
-void produce(const Plan& plan, Tensor& target) {
-  if (target.has_data()) return plan.node().write(target);
-  Tensor value = plan.view() != nullptr ? *plan.view() : plan.node().value();
+void produce(const Value& part, Tensor& target) {
+  if (target.has_data()) return part.node().write(target);
+  Tensor value = part.view() != nullptr ? *part.view() : part.node().value();
   target = value.dtype() == target.dtype() ? std::move(value)
                                            : kernels::dense_copy(value, target.dtype());
 }
 
 }  // namespace
 
-Plan::Plan(Tensor view) : view_(std::move(view)) {}
-Plan::Plan(std::shared_ptr<Node> node) : node_(std::move(node)) {}
-Plan::Plan(const Plan& other) = default;
-Plan::Plan(Plan&& other) noexcept = default;
-Plan& Plan::operator=(const Plan& other) = default;
-Plan& Plan::operator=(Plan&& other) noexcept = default;
-Plan::~Plan() = default;
+Value::Value(Tensor view) : view_(std::move(view)) {}
+Value::Value(std::shared_ptr<Node> node) : node_(std::move(node)) {}
+Value::Value(const Value& other) = default;
+Value::Value(Value&& other) noexcept = default;
+Value& Value::operator=(const Value& other) = default;
+Value& Value::operator=(Value&& other) noexcept = default;
+Value::~Value() = default;
 
-const Shape& Plan::shape() const { return (view_.defined() ? view_ : node_->spec()).shape(); }
+const Shape& Value::shape() const { return (view_.defined() ? view_ : node_->spec()).shape(); }
 
-Node& Plan::node() const {
+Node& Value::node() const {
   if (node_ == nullptr) node_ = std::make_shared<InputNode>(view_, view_.dtype());
   return *node_;
 }
@@ -84,24 +84,24 @@ Scope::Scope(const Call& call, size_t inputs, std::span<const Input> outputs, Di
     : expected_(outputs) {
   for (size_t i = 0; i < inputs; ++i) {
     const DType promoted = call.types[call.op.inputs[i].type];
-    Plans& plans = inputs_.emplace_back();
+    Values& values = inputs_.emplace_back();
     for (const Tensor& tensor : call.inputs[i]) {
-      plans.push_back(direction == kForwards && tensor.dtype() == promoted
-                          ? Plan(tensor)
-                          : Plan(std::make_shared<InputNode>(tensor, promoted)));
+      values.push_back(direction == kForwards && tensor.dtype() == promoted
+                           ? Value(tensor)
+                           : Value(std::make_shared<InputNode>(tensor, promoted)));
     }
   }
 }
 
-void Scope::add_result(Plans list) { results_.push_back(std::move(list)); }
+void Scope::add_result(Values list) { results_.push_back(std::move(list)); }
 
-void Scope::add_result(const Plan& plan) { results_.emplace_back().push_back(plan); }
+void Scope::add_result(const Value& part) { results_.emplace_back().push_back(part); }
 
 void infer_shapes(const Call& call, const Op& forward, Body body, OutputShapes& shapes) {
   Scope scope = build(call, forward, body, {});
-  for (const Plans& plans : scope.results()) {
+  for (const Values& values : scope.results()) {
     auto& list = shapes.emplace_back();
-    for (const Plan& plan : plans) list.push_back(plan.shape());
+    for (const Value& part : values) list.push_back(part.shape());
   }
   if (call.from_rule != nullptr && &call.op == &forward)
     *call.from_rule = std::make_shared<Scope>(std::move(scope));
@@ -126,12 +126,12 @@ void run_backward(const Call& call, const Op& forward, Body builder) {
   std::vector<InputNode*> inputs;
   for (size_t k = 0; k < call.outputs.size(); ++k) {
     if (!call.op.outputs[k].adjoint) continue;
-    const Plans& plans = scope.inputs(call.op.outputs[k].gradient_of);
-    for (size_t item = 0; item < plans.size(); ++item) {
+    const Values& values = scope.inputs(call.op.outputs[k].gradient_of);
+    for (size_t item = 0; item < values.size(); ++item) {
       Tensor& target = call.outputs[k][item];
       if (!target.defined()) continue;
       give_memory(target);
-      inputs.push_back(&static_cast<InputNode&>(plans[item].node()));
+      inputs.push_back(&static_cast<InputNode&>(values[item].node()));
       inputs.back()->collect_gradient_in(target);
     }
   }
@@ -143,4 +143,4 @@ void run_backward(const Call& call, const Op& forward, Body builder) {
   for (InputNode* input : inputs) input->gradient_totals();  // Zeros, for one that nothing reached.
 }
 
-}  // namespace opforge::plan
+}  // namespace opforge::moves

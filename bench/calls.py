@@ -5,10 +5,10 @@ that is registered with PyTorch beside PyTorch's own.
 The two sides of a case take turns, so each lap's ratio compares them under one load.
 """
 
+import argparse
 import ctypes
 import functools
 import statistics
-import sys
 import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ import opforge.torch
 import torch
 from opforge import ops
 from opforge.cli import laps
+
+from .figures import Figures, add_publish_flag
 
 ELEMENTS = 16
 CHAIN = 100  # Ops.
@@ -119,25 +121,27 @@ def optimizer_case() -> Case:
     return Case(f"adamw, {PARAMETERS} tensors", "PyTorch's fused AdamW", ours, theirs)
 
 
-def main(chain_library: str) -> None:
-    library = ctypes.CDLL(chain_library)
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench calls", description=__doc__)
+    parser.add_argument("library", help="that of chain.cc, which ./dev passes")
+    add_publish_flag(parser)
+    flags = parser.parse_args()
+    library = ctypes.CDLL(flags.library)
     cases = [*map(call_case, CALLS), *(graph_case(library, reuses_memory=r) for r in (False, True))]
-    cases += torch_cases()
-    cases.append(optimizer_case())
+    cases += [*torch_cases(), optimizer_case()]
     print(f"{ELEMENTS} float32 elements. A ratio is the peer's time over opforge's.")
-    print(f"{'call':24}{'opforge ns':>11}{'peer ns':>10}{'ratio':>7}{'target':>8}  peer")
+    figures = Figures("calls", "call", "peer", "opforge, ns", "peer, ns", "ratio")
     missed = []
     for case in cases:
         sides = {"ours": case.ours, "theirs": case.theirs}
         times = laps.in_turn(sides, LAPS)
         ours, theirs = (statistics.median(lap[side] for lap in times) * 1e9 for side in sides)
         ratio = statistics.median(lap["theirs"] / lap["ours"] for lap in times)
-        print(
-            f"{case.label:24}{ours:11.0f}{theirs:10.0f}{ratio:7.2f}{case.target:8.2f}  {case.peer}"
-        )
-        missed += [case.label] * (ratio < case.target)
+        figures.add(case.label, case.peer, f"{ours:.0f}", f"{theirs:.0f}", f"{ratio:.2f}")
+        missed += [f"{case.label}, below {case.target:.2f}"] * (ratio < case.target)
     print(f"Targets: {len(cases) - len(missed)} met, {len(missed)} missed", *missed, sep="\n  ")
+    figures.save(publish=flags.publish)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

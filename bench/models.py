@@ -1,5 +1,6 @@
 """The examples with real weights, beside transformers and timm. It downloads the models."""
 
+import argparse
 import functools
 import itertools
 import statistics
@@ -14,6 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from examples.llm import generate
 from examples.resnet import classify
 
+from .figures import Figures, add_publish_flag
 from .peers.sides import Side
 from .peers.timing import settle_malloc, time_in_turn
 
@@ -26,7 +28,7 @@ def _tokens_a_second(run: Callable[[], list[int]]) -> float:
     return len(run()) / (time.perf_counter() - start)
 
 
-def language_model(dtype: str) -> None:
+def language_model(dtype: str) -> tuple[float, float]:
     """Each side's time includes the prompt."""
     folder = generate.fetch("HuggingFaceTB/SmolLM2-135M-Instruct")
     text = generate.chat_text(folder, "Tell me a long story about a lighthouse.")
@@ -46,12 +48,10 @@ def language_model(dtype: str) -> None:
         raise SystemExit("SmolLM2: opforge and transformers give different tokens")
     laps = [(_tokens_a_second(ours), _tokens_a_second(theirs)) for _ in range(LAPS)]
     speed, other = map(statistics.median, zip(*laps, strict=True))
-    print(
-        f"| SmolLM2-135M, {dtype} | {speed:.1f} | {other:.1f} | {speed / other:.2f} |", flush=True
-    )
+    return speed, other
 
 
-def classifier(batch: int) -> None:
+def classifier(batch: int) -> tuple[float, float]:
     """PyTorch runs in both layouts, and the faster counts."""
     name = "timm/resnet18.a1_in1k"
     images = torch.randn(batch, 3, 224, 224).contiguous(memory_format=torch.channels_last)
@@ -66,15 +66,26 @@ def classifier(batch: int) -> None:
             torch.from_dlpack(sides[0].run()), sides[-1].run(), atol=1e-4, rtol=0
         )
     seconds = time_in_turn(sides, "cpu")
-    speed, other = batch / seconds.pop("opforge"), batch / min(seconds.values())
-    print(f"| ResNet-18, batches of {batch} | {speed:.1f} | {other:.1f} | {speed / other:.2f} |")
+    return batch / seconds.pop("opforge"), batch / min(seconds.values())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench models", description=__doc__)
+    add_publish_flag(parser)
+    flags = parser.parse_args()
+    settle_malloc()
+    figures = Figures("models", "tokens or pictures a second", "opforge", "PyTorch", "ratio")
+
+    def add(name: str, speed: float, other: float) -> None:
+        figures.add(name, f"{speed:.1f}", f"{other:.1f}", f"{speed / other:.2f}")
+
+    with torch.inference_mode():
+        for dtype in ("float32", "bfloat16"):
+            add(f"SmolLM2-135M, {dtype}", *language_model(dtype))
+        for size in (1, 8):
+            add(f"ResNet-18, batches of {size}", *classifier(size))
+    figures.save(publish=flags.publish)
 
 
 if __name__ == "__main__":
-    settle_malloc()
-    print("| tokens or pictures a second | opforge | PyTorch | ratio |\n| --- | --: | --: | --: |")
-    with torch.inference_mode():
-        for name in ("float32", "bfloat16"):
-            language_model(name)
-        for size in (1, 8):
-            classifier(size)
+    main()

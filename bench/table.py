@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import opforge as of
 import torch
 
+from .figures import Figures, add_publish_flag
 from .peers.sides import Side
 from .peers.timing import settle_malloc, time_in_turn
 
@@ -41,10 +42,12 @@ def check(name: str, sides: Sequence[Side]) -> None:
 def main(command: str, rows: Iterable[Row]) -> None:
     parser = argparse.ArgumentParser(prog=f"./dev bench {command}", description=__doc__)
     parser.add_argument("--filter", type=re.compile, default="", metavar="REGEX", help="by name")
-    wanted = parser.parse_args().filter
+    add_publish_flag(parser)
+    flags = parser.parse_args()
+    wanted = flags.filter
     settle_malloc()
     ratios = []
-    print("| case | opforge, µs | the fastest peer | ratio |\n| --- | --: | --- | --: |")
+    figures = Figures(command, "case", "opforge, us", "the fastest peer", "ratio")
     for row in (row for row in rows if wanted.search(row.name)):
         sides = row.sides()
         check(row.name, sides)
@@ -53,8 +56,9 @@ def main(command: str, rows: Iterable[Row]) -> None:
         own = seconds.pop("opforge")
         peer = min(seconds, key=seconds.__getitem__)
         ratios.append(seconds[peer] / own)
-        print(f"| {row.name} | {own * 1e6:,.1f} | {peer} | {ratios[-1]:.2f} |", flush=True)
+        figures.add(row.name, f"{own * 1e6:.1f}", peer, f"{ratios[-1]:.2f}")
     if not ratios:
         parser.error(f"no case matches '{wanted.pattern}'")
-    print(f"| **geometric mean** | | | {statistics.geometric_mean(ratios):.2f} |")
-    print(f"| **worst** | | | {min(ratios):.2f} |")
+    figures.add("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
+    figures.add("worst", "", "", f"{min(ratios):.2f}")
+    figures.save(publish=flags.publish)

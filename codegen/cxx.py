@@ -16,7 +16,8 @@ _KEYWORDS = """
     while xor xor_eq
 """
 _MACROS = "alloca assert errno linux offsetof setjmp stderr stdin stdout unix va_arg va_end"
-_TAKEN = frozenset(f"{_KEYWORDS} {_MACROS} std opforge catalogue descriptors dtype_infos".split())
+_IN_THE_HEADER = "std opforge catalogue descriptors dtype_infos int64_t uint64_t"
+_TAKEN = frozenset(f"{_KEYWORDS} {_MACROS} {_IN_THE_HEADER}".split())
 
 
 def identifier(name: str) -> str:

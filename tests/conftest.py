@@ -1,4 +1,5 @@
 import ctypes
+import importlib.util
 import os
 import subprocess
 import sys
@@ -23,7 +24,9 @@ def pytest_configure(config):
 
 
 def pytest_terminal_summary(terminalreporter):
-    if (of := sys.modules.get("opforge")) and of.cuda_device_count():
+    """This process may have left all tests to others, and so not have imported the package."""
+    of = importlib.util.find_spec("opforge") and importlib.import_module("opforge")
+    if of and of.cuda_device_count():
         terminalreporter.write_line(f"cuda ran on: {of._core.gpu_name(0)}")
 
 

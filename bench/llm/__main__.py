@@ -9,6 +9,7 @@ from typing import Any
 import opforge as of
 import torch
 
+from ..figures import Figures, add_publish_flag
 from ..peers.sides import Side
 from ..peers.timing import settle_malloc, time_in_turn
 from .cases import Case, cases
@@ -22,6 +23,7 @@ def _flags() -> argparse.Namespace:
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--device", default="cpu", help="cpu (default) or cuda")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    add_publish_flag(parser)
     return parser.parse_args()
 
 
@@ -59,7 +61,7 @@ def main() -> None:
     flags, ops = _flags(), of.load(CATALOGUE, quiet=True)
     settle_malloc()
     ratios: dict[str, list[float]] = {"eager": [], "compiled": []}
-    print("| op | opforge, µs | PyTorch | torch.compile |\n| --- | --: | --: | --: |")
+    figures = Figures("llm", "op", "opforge, us", "ratio to PyTorch", "ratio to torch.compile")
     for case in (c for c in cases(getattr(torch, flags.dtype)) if flags.filter.search(c.name)):
         sides = _sides(case, getattr(ops, case.op), flags)
         _check(case, sides)
@@ -68,11 +70,12 @@ def main() -> None:
             times = [time for name, time in seconds.items() if name.startswith(peer)]
             if times:
                 own.append(min(times) / seconds["opforge"])
-        cells = " | ".join(f"{own[-1]:.2f}" if own else "" for own in ratios.values())
-        print(f"| {case.name} | {seconds['opforge'] * 1e6:.0f} | {cells} |", flush=True)
+        cells = [f"{own[-1]:.2f}" if own else "" for own in ratios.values()]
+        figures.add(case.name, f"{seconds['opforge'] * 1e6:.0f}", *cells)
     for name, summary in (("geometric mean", statistics.geometric_mean), ("worst", min)):
-        cells = " | ".join(f"{summary(own):.2f}" if own else "" for own in ratios.values())
-        print(f"| **{name}** | | {cells} |")
+        cells = [f"{summary(own):.2f}" if own else "" for own in ratios.values()]
+        figures.add(name, "", *cells)
+    figures.save(publish=flags.publish)
 
 
 if __name__ == "__main__":

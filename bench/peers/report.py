@@ -68,13 +68,13 @@ def _mean_rows(results: Results) -> Iterator[list[str]]:
 
 def _other_figures(results: Results) -> Iterator[str]:
     if shares := [r.copy_share for r in results.cases.values() if r.copy_share]:
-        where = " on one thread" * (results.device == "cpu")
-        yield f"The median memory-bound case reaches {statistics.median(shares):.0%} of a copy's speed{where}."
+        share, where = statistics.median(shares), " on one thread" * (results.device == "cpu")
+        yield f"The median memory-bound case reaches {share:.0%} of a copy's speed{where}."
     if graph := results.pairs.get(GRAPH):
-        yield f"A {GRAPH.replace('of ', 'of `')}` is {graph['eager'] / graph['graph']:.1f} times as fast as its eager calls."
-    if growth := [
-        own["tenfold"] / own["once"] for name, own in results.pairs.items() if name != GRAPH
-    ]:
+        name, gain = GRAPH.replace("of ", "of `"), graph["eager"] / graph["graph"]
+        yield f"A {name}` is {gain:.1f} times as fast as its eager calls."
+    scaled = (own for name, own in results.pairs.items() if name != GRAPH)
+    if growth := [own["tenfold"] / own["once"] for own in scaled]:
         yield f"Ten times the elements take {min(growth):.1f} to {max(growth):.1f} times as long."
 
 

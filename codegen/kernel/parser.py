@@ -25,6 +25,7 @@ _OPERATORS = OPERATORS | {
     ast.Or: "logical_or",
 }
 KERNEL_CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
+_NEED_A_VALUE = ("len", "min", "max", "sum", "prod")  # Other functions of rules may take None.
 _ARITIES = {name: function.arity for name, function in FUNCTIONS.items()} | {"where": 3}
 KERNEL_FUNCTIONS = [*_ARITIES, *BUILTINS]
 
@@ -209,9 +210,10 @@ class Parser(Reader):
 
     def _without_absent(self, node: ast.expr, kind: str) -> ast.expr:
         """Both sides of a choice are computed, so `xs[0]` must have a value if `xs` is None."""
-        parts = (p.value for p in ast.walk(node) if isinstance(p, ast.Subscript | ast.Attribute))
-        called = (a for p in ast.walk(node) if isinstance(p, ast.Call) for a in p.args)
-        names = {ast.unparse(part) for part in (*parts, *called)} & self.guarded
+        wholes = [p.value for p in ast.walk(node) if isinstance(p, ast.Subscript | ast.Attribute)]
+        for call in (p for p in ast.walk(node) if isinstance(p, ast.Call)):
+            wholes += call.args if ast.unparse(call.func) in _NEED_A_VALUE else ()
+        names = set(map(ast.unparse, wholes)) & self.guarded - self.tested_for_none(node)
         if not names:
             return node
         zero = {"bool": False, "float": 0.0}.get(kind, 0)

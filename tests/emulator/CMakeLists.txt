@@ -25,9 +25,9 @@ set(OPFORGE_WITH_CUDA ON CACHE INTERNAL "")
 set(OPFORGE_NVRTC_LIBRARY "${CMAKE_CURRENT_BINARY_DIR}/libnvrtc.so" CACHE INTERNAL "")
 # The sanitizer's calls go to accesses.cc. Splitting structs would turn a wide access into narrow
 # ones, which need less alignment.
-set(kernel_flags -O1 -fno-plt -fno-tree-sra -Wno-sign-compare -fsanitize=thread
+set(kernel_flags -fno-plt -fno-tree-sra -Wno-sign-compare -fsanitize=thread
   --param=tsan-instrument-func-entry-exit=0)
-set(OPFORGE_EMULATOR_FLAGS "-I${headers}" "-include${headers}/cuda_runtime.h" ${kernel_flags} CACHE INTERNAL "")
+set(OPFORGE_EMULATOR_FLAGS "-I${headers}" "-include${headers}/cuda_runtime.h" -O1 ${kernel_flags} CACHE INTERNAL "")
 
 opforge_compile_options(emulator)
 opforge_compile_options(emulated_cublas)
@@ -35,7 +35,8 @@ _opforge_flags()
 opforge_compile_options(emulated_nvrtc)
 list(JOIN kernel_flags " " kernel_flags)
 list(JOIN cxx_flags " " cxx_flags)
+# A kernel that is compiled at its first use runs briefly, and -Og compiles it in half the time.
 target_compile_definitions(emulated_nvrtc PRIVATE "EMULATOR_COMPILER=\"'${CMAKE_CXX_COMPILER}'\""
-  "EMULATOR_FLAGS=\"'-I${headers}' ${kernel_flags} ${cxx_flags}\""
+  "EMULATOR_FLAGS=\"'-I${headers}' -Og ${kernel_flags} ${cxx_flags}\""
   "EMULATOR_LIBRARY=\"'$<TARGET_FILE:emulator>'\"")
 message(STATUS "opforge: CPU, and CUDA on an emulator")

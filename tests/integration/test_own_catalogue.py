@@ -18,12 +18,12 @@ def test_the_new_op_and_the_new_dtype_get_passing_rows(project):
             assert re.search(rf"^{op} +{dtype} +\d+ passed ", result.stdout, re.MULTILINE)
 
 
-def test_the_tutorial_shows_the_real_files_and_output(project, root):
-    page = (root / "docs/tutorial.md").read_text()
+def test_the_guide_shows_the_real_files_and_output(project, root):
+    page = (root / "docs/guides/cxx.md").read_text()
     output = project.run("tutorial").stdout
     assert output == "float8_e3m4(3,) -1 1.125 3\nfloat8_e3m4(3,) 0.25 1 1\nfloat8_e3m4() 3.125\n"
     assert output in page
-    for name in ("my_ops.yaml", "CMakeLists.txt", "main.cc"):
+    for name in ("CMakeLists.txt", "main.cc"):
         assert (project.source / name).read_text() in page, name
 
 

@@ -106,7 +106,7 @@ def test_list(cli, fused_folder):
         ("sum", ["reduce by sum: ", "the attribute dtype, else sum_type(T)"]),
         ("softmax", ["row: reads x; writes y", "step 1: keeps weight; takes sum", "y: x.shape"]),
         ("cumsum", ["cumsum: reads x"]),
-        ("pad", ["move: copies", "the move, run backwards", "build_plan"]),
+        ("pad", ["move: copies", "the move, run backwards", "build_values"]),
         ("matmul", ["native: "]),
     ],
 )

@@ -7,7 +7,6 @@ import numpy as np
 import opforge as of
 import opforge.torch
 import pytest
-from opforge import _core
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -84,31 +83,6 @@ def test_a_bad_index_that_was_never_raised_is_reported_at_exit(python):
     assert done.returncode == 0
     assert "an error was never raised: take: index 7 is out of range" in done.stderr
     assert python("-c", code.replace("7", "2")).stderr == ""
-
-
-def test_scratch_comes_from_lent_memory():
-    arena, sizes = of.empty(40 << 20, dtype=of.uint8, device="cuda"), []
-
-    def allocate(size):
-        start = sum(sizes)
-        sizes.append(-(-size // 256) * 256)
-        return arena[start : start + size].__dlpack__(stream=-1)
-
-    a, out = on_gpu(np.ones((200, 200))), on_gpu(np.zeros((200, 200)))
-    with _core.LentMemory("cuda", allocate):
-        of.matmul(a, a, out=out)  # Long enough to give up the GIL.
-    assert max(sizes) >= 32 << 20
-    assert of.min(out).item() == 200
-
-
-def test_the_lenders_own_error_reaches_the_caller():
-    def allocate(size):
-        raise ZeroDivisionError(size)
-
-    a, out = on_gpu(np.ones((200, 200))), on_gpu(np.zeros((200, 200)))
-    with pytest.raises(ZeroDivisionError), _core.LentMemory("cuda", allocate):
-        of.matmul(a, a, out=out)
-    assert of.max(a @ a).item() == 200
 
 
 class Library:

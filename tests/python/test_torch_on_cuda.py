@@ -37,6 +37,20 @@ def test_on_a_gpu_a_call_has_pytorchs_stream_and_allocator(ops, twins):
     assert set(twins.allocated[1:]) == {byte}  # Its scratch.
 
 
+def test_the_workspace_of_cublas_is_pytorchs_memory(ops, twins):
+    a = twins.upload([[1.0] * 200] * 200)  # Long enough to give up the GIL.
+    assert twins.download(ops.matmul(a, a)) == [[200] * 200] * 200
+    assert twins.largest >= 32 << 20
+
+
+def test_memory_that_pytorch_refuses_is_its_own_error(ops, twins):
+    a = twins.upload([[1.0] * 200] * 200)
+    twins.limit = 1 << 20  # The output fits, and the workspace does not.
+    with pytest.raises(torch.OutOfMemoryError):
+        ops.matmul(a, a)
+    assert twins.download(ops.max(a)) == 1
+
+
 def test_a_cpu_scalar_meets_a_gpus_tensor(ops, twins):
     assert twins.download(ops.multiply(torch.tensor(3.0), twins.upload([1.0, 2.0]))) == [3, 6]
 

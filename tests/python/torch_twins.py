@@ -24,6 +24,7 @@ class Twins:
     def __init__(self):
         self.stream = of.current_stream()
         self.allocated = []  # The dtype's code of each tensor that opforge has asked for.
+        self.largest, self.limit = 0, 1 << 30  # Bytes of one such tensor.
         self._twins = {}  # By the address on the CPU.
         self._kept = []
         self._data = real("torch_get_const_data_ptr", c_void_p, POINTER(c_void_p))
@@ -94,6 +95,9 @@ class Twins:
         real("aoti_torch_get_storage_size", c_void_p, POINTER(c_int64))(
             result[0], size := c_int64()
         )
+        self.largest = max(self.largest, size.value)
+        if size.value > self.limit:
+            return 1
         # A second reference, so that no later tensor gets the address.
         real("aoti_torch_new_tensor_handle", c_void_p, POINTER(c_void_p))(result[0], c_void_p())
         # On a thread of its own, as the caller's may be allocating through this very function.

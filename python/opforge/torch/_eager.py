@@ -14,16 +14,20 @@ from opforge.torch import _autocast
 from opforge.torch._autograd import Derivative
 from opforge.torch._kernels import Kernel
 
+_is_included = torch._C._dispatch_tls_is_dispatch_key_included
+_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+
 # What makes a call the dispatcher's, each with its answer while there is none. They are all written
 # in C, since every call asks them.
 _USUAL: list[tuple[Callable[[], object], object]] = [
     (functools.partial(torch.overrides.has_torch_function_unary, None), False),  # A function mode.
     (torch._C._len_torch_dispatch_stack, 0),
+    # A mode that traces before autograd is on neither stack.
+    (functools.partial(_is_included, torch.DispatchKey.PreDispatch), False),
     (torch._C._are_functorch_transforms_active, False),
     (functools.partial(operator.getitem, vars(forward_ad), "_current_level"), -1),
     (torch.autograd._profiler_enabled, False),
 ]
-_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
 _USUAL_FOR_RECORDING = [
     # As within a subclass's or a mode's own __torch_dispatch__.
     (functools.partial(_is_excluded, torch.DispatchKey.AutogradFunctionality), False),

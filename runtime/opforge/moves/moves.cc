@@ -82,11 +82,17 @@ Tensor zero_totals(const Shape& shape, const Tensor& gradient) {
 
 Scope::Scope(const Call& call, size_t inputs, std::span<const Input> outputs, Direction direction)
     : expected_(outputs) {
+  // While a function is traced, one input's unknown sizes may reach a view of another's data.
+  const auto has_data = [](Input list) {
+    return std::all_of(list.begin(), list.end(), [](const Tensor& x) { return x.has_data(); });
+  };
+  const bool takes_views = direction == kForwards &&
+                           std::all_of(call.inputs.begin(), call.inputs.begin() + inputs, has_data);
   for (size_t i = 0; i < inputs; ++i) {
     const DType promoted = call.types[call.op.inputs[i].type];
     Values& values = inputs_.emplace_back();
     for (const Tensor& tensor : call.inputs[i]) {
-      values.push_back(direction == kForwards && tensor.dtype() == promoted
+      values.push_back(takes_views && tensor.dtype() == promoted
                            ? Value(tensor)
                            : Value(std::make_shared<InputNode>(tensor, promoted)));
     }

@@ -45,6 +45,11 @@ class Cursor {
   void scatter(const char* from, int64_t count);
   // Like gather, but of where they lie.
   void list_offsets(int64_t* to, int64_t count);
+  // Sets the next `count` elements, which lie in a row, to one value, and moves past them.
+  void fill(const void* value, int64_t count) {
+    gather_loop()(address(), value, {count, 0, 1, 0});
+    advance(count);
+  }
   // Writes `count` copies of the element, and stays.
   void repeat(char* to, int64_t count) const { gather_loop()(to, address(), {count, 0, 1, 0}); }
 

@@ -103,12 +103,15 @@ Mapper::Mapper(const BoundKernel* kernel, Sources sources, Sinks sinks, DType te
     }
     ++operand;
   }
+  const auto is_repeated = [](const Reader& reader) { return reader.is_repeated(); };
+  fills_ = sinks.size() == 1 && writers_.size() == 1 && writers_[0].has_plain_runs() &&
+           std::all_of(readers_.begin(), readers_.end(), is_repeated);
 }
 
 int64_t Mapper::step(int64_t position, int64_t most, void* terms) {
-  int64_t count = has_plain_runs_ ? plain_run(position, most) : 0;
+  int64_t count = has_plain_runs_ || fills_ ? plain_run(position, most) : 0;
   if (count >= kGranule) {
-    compute_plain(count, terms);
+    fills_ ? fill(count) : compute_plain(count, terms);
   } else {
     count = reach(position, most);
     compute(position, count, terms);
@@ -150,6 +153,17 @@ void Mapper::compute_plain(int64_t count, void* terms) {
     sink != nullptr ? add_run(writers_[w++].cursor()) : add(dropped_, 0);
   (*loop_)(operands, whole_granules(count), pace);
   if (count % kGranule != 0) (*loop_)(last, kGranule, pace);
+}
+
+// The value is computed and rounded once for the whole run.
+void Mapper::fill(int64_t count) {
+  alignas(64) char values[kGranule * 8];
+  void* operands[kMaxOperands];
+  size_t k = 0;
+  for (Reader& reader : readers_) operands[k++] = const_cast<void*>(reader.read_repeated(count));
+  operands[k] = values;
+  (*loop_)(operands, kGranule);
+  writers_[0].fill(values, count);
 }
 
 // The longest stretch that every operand takes in one piece. Where a run ends within a granule,

@@ -76,6 +76,7 @@ class Mapper {
   int64_t step(int64_t position, int64_t most, void* terms);
   int64_t plain_run(int64_t position, int64_t most);
   void compute_plain(int64_t count, void* terms);
+  void fill(int64_t count);
   int64_t reach(int64_t position, int64_t most);
   void compute(int64_t position, int64_t count, void* terms);
   void copy(int64_t begin, int64_t end);
@@ -85,6 +86,7 @@ class Mapper {
   int64_t term_bytes_;
   Pace pace_;
   bool has_plain_runs_ = true;
+  bool fills_ = false;  // Whether each run of its one output has a single value.
   bool is_in_place_;
   Stages<Reader> readers_;
   Stages<Writer> writers_;  // Of the sinks that are not null.

@@ -174,8 +174,8 @@ Writer::Writer(const Tensor& tensor, DType type, const Shape& elements, const In
                Traffic traffic, Tile tile)
     : cursor_(tensor, elements, axes, tile),
       traffic_(traffic),
-      is_direct_(type == tensor.dtype() && cursor_.stride() == 1 && has_long_runs(cursor_) &&
-                 traffic != Traffic::kStream) {
+      has_plain_runs_(cursor_.stride() == 1 && has_long_runs(cursor_) &&
+                      traffic != Traffic::kStream) {
   conversion_.append(type, tensor.dtype());
 }
 
@@ -205,6 +205,11 @@ void Writer::close(const void* values, int64_t count) {
     return cursor_.scatter(static_cast<const char*>(values), count);
   }
   cursor_.advance(count);
+}
+
+void Writer::fill(const void* values, int64_t count) {
+  conversion_.run(buffer_.bytes, values, kGranule);
+  cursor_.fill(conversion_.empty() ? values : buffer_.bytes, count);
 }
 
 }  // namespace opforge::cpu

@@ -70,6 +70,7 @@ class Reader {
   const void* read_repeated(int64_t count) {
     return way_ == Way::kRepeated && cursor_.run() >= count ? repeat(count) : nullptr;
   }
+  bool is_repeated() const { return way_ == Way::kRepeated; }
   // Whether its runs need no staging: they lie in a row, or are all one element.
   bool has_plain_runs() const { return way_ == Way::kDirect || way_ == Way::kRepeated; }
   Cursor& cursor() { return cursor_; }
@@ -104,13 +105,15 @@ class Writer {
   Writer(const Tensor& tensor, DType type, const Shape& elements, const Ints& axes, Traffic traffic,
          Tile tile = {});
 
-  bool is_direct() const { return is_direct_; }
+  bool is_direct() const { return has_plain_runs_ && conversion_.empty(); }
+  // Whether its runs are long, lie in a row, and are written through the cache.
+  bool has_plain_runs() const { return has_plain_runs_; }
   Cursor& cursor() { return cursor_; }
   void set_traffic(Traffic traffic) { traffic_ = traffic; }
 
   // As a Reader's, up to `most`.
   int64_t reach(int64_t position, int64_t most) {
-    if (!is_direct_) return kBlock;
+    if (!is_direct()) return kBlock;
     cursor_.seek(position);
     return whole_granules(std::min(cursor_.run(), most));
   }
@@ -119,12 +122,14 @@ class Writer {
   void* open(int64_t position, int64_t count);
   // Brings `values`, which need not lie in that room, to the tensor.
   void close(const void* values, int64_t count);
+  // Gives the next `count` elements of a plain run the first of a granule of values.
+  void fill(const void* values, int64_t count);
 
  private:
   Cursor cursor_;
   Conversion conversion_;
   Traffic traffic_;
-  bool is_direct_;
+  bool has_plain_runs_;
   bool in_one_run_ = false;
   bool streams_ = false;
   Buffer buffer_;

@@ -33,6 +33,12 @@ OPFORGE_INLINE void fill_runs(Word* out, const Runs& runs, ValueOf value_of) {
   }
 }
 
+template <class Word>
+OPFORGE_INLINE void fill_run(Word* out, int64_t length, Word value) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < length; ++i) out[i] = value;
+}
+
 [[gnu::noinline]] inline void copy_runs(char* to, const char* from, int64_t bytes, int64_t count,
                                         int64_t spacing) {
   for (; count > 0; --count, to += bytes, from += spacing) {
@@ -61,6 +67,7 @@ void gather(void* to, const void* from, const Runs& runs) {
   const int64_t spacing = runs.spacing;
   switch (runs.stride) {
     case 0:
+      if (runs.count == 1) return fill_run(out, runs.length, *in);
       return fill_runs(out, runs, [=](int64_t run, int64_t) { return in[run * spacing]; });
     case 1:
       return copy_runs(static_cast<char*>(to), static_cast<const char*>(from), runs.length * kWidth,

@@ -34,7 +34,7 @@ def test_the_commands_and_then_the_python_examples(page, tmp_path, monkeypatch, 
         assert line.startswith("$ opforge ")
         command = [sys.executable, "-m", *shlex.split(line[len("$ ") :])]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == ("FAILED" in expected), done.stdout + done.stderr
         assert doctest.OutputChecker().check_output(expected, done.stdout, doctest.ELLIPSIS), (
             done.stdout
         )

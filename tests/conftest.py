@@ -14,6 +14,7 @@ from codegen.__main__ import main
 
 def pytest_addoption(parser):
     parser.addoption("--build-dir", default="build/dev", help="a finished build of opforge")
+    parser.addoption("--quick", action="store_true", help="fewer dtypes for each op's CUDA graphs")
 
 
 def pytest_configure(config):

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import json
 import os
-import zlib
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
@@ -25,7 +24,7 @@ from ..rules.compositions import ops_reached
 from .case import Case, Input
 from .expected import Bounds
 from .numbers import Array, stored
-from .suites import ONE_SIZE, BackwardSuite, ForwardSuite, usual_dtypes
+from .suites import ONE_SIZE, BackwardSuite, ForwardSuite, quick_dtypes
 
 Extent = Literal["all", "quick", "one-size"]
 
@@ -136,17 +135,10 @@ def _sources(
     return [forward, *(BackwardSuite(forward, d.signature) for d in lowered.descriptors[1:])]
 
 
-def _quick_dtypes(source: ForwardSuite | BackwardSuite) -> list[DType]:
-    """The usual one, and another that the op's name picks, so that the ops cover them all."""
-    usual = usual_dtypes(source.dtypes)
-    others = [dtype for dtype in source.dtypes if dtype not in usual]
-    turn = zlib.crc32(source.signature.name.encode()) % max(len(others), 1)
-    return [*usual, *others[turn : turn + 1]]
-
-
 def _write_suite(source: ForwardSuite | BackwardSuite, directory: Path, extent: Extent) -> Suite:
     suite = Suite(source.signature.name)
-    for dtype in _quick_dtypes(source) if extent == "quick" else source.dtypes:
+    quick = quick_dtypes(source.signature.name, source.dtypes)
+    for dtype in quick if extent == "quick" else source.dtypes:
         blob, stem = _Blob(), directory / suite.name / dtype.name
         records = [_record(case, source.signature, blob) for case in source.cases(dtype)]
         _keep_layout(records, "unwritable", _MOST_UNWRITABLE)

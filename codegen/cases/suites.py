@@ -2,6 +2,7 @@
 
 import functools
 import math
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -62,6 +63,14 @@ def spread(calls: Sequence[Call], count: int) -> list[Call]:
 def usual_dtypes(dtypes: Sequence[DType]) -> list[DType]:
     """The one for a costly case, of a kind that does not depend on the dtype."""
     return [FLOAT32] if FLOAT32 in dtypes else list(dtypes[-1:])
+
+
+def quick_dtypes(name: str, dtypes: Sequence[DType]) -> list[DType]:
+    """The usual one, and another that the op's name picks, so that the ops cover them all."""
+    usual = usual_dtypes(dtypes)
+    others = [dtype for dtype in dtypes if dtype not in usual]
+    turn = zlib.crc32(name.encode()) % max(len(others), 1)
+    return [*usual, *others[turn : turn + 1]]
 
 
 def _only(style: str) -> Sequence[str]:

@@ -49,8 +49,10 @@ def fits_or_says_so(action):
 
 
 @each(OPS)
-def test_a_graph_has_the_bits_of_eager_calls(op, library, device):
-    for turn, trial in enumerate(trials(op, library, device)):
+def test_a_graph_has_the_bits_of_eager_calls(op, library, device, pytestconfig):
+    # On a GPU, most dtypes need kernels of their own, and compiling them takes nearly all the time.
+    is_quick = device == "cuda" and pytestconfig.getoption("--quick")
+    for turn, trial in enumerate(trials(op, library, device, is_quick=is_quick)):
         function = with_gradients(op, trial.function) if op.gradients else trial.function
 
         def fresh(trial=trial, turn=turn):

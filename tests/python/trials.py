@@ -10,7 +10,7 @@ import pytest
 from opforge import _core
 
 from codegen.cases.calls import primary_type, resolve_types
-from codegen.cases.suites import ForwardSuite
+from codegen.cases.suites import ForwardSuite, quick_dtypes
 from codegen.catalogue.load import built_in_catalogue, load_catalogue
 from codegen.rules.compositions import depends_on_data
 
@@ -82,10 +82,11 @@ def make_trial(op, library, call, dtype, *, turn=0, style="plain", domain=None, 
     )
 
 
-def trials(op, library, device="cpu"):
-    """Each dtype, over calls of all sizes."""
+def trials(op, library, device="cpu", *, is_quick=False):
+    """Each dtype, or those of the quick matrix, over calls of all sizes."""
     dtypes = CATALOGUE.dtypes_of(primary_type(op))
     calls = [*spread(calls_of(op), 2 * len(dtypes) + 8), calls_of(op)[-1]]
+    dtypes = quick_dtypes(op.name, dtypes) if is_quick else dtypes
     for turn in range(max(len(calls), len(dtypes))):
         call, dtype = calls[turn % len(calls)], dtypes[turn % len(dtypes)]
         yield make_trial(

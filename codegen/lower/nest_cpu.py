@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from .. import cxx
 from ..catalogue.dtypes import BOOL, INT64
@@ -12,26 +12,55 @@ from ..kernel.graph import Node, in_order
 from ..kernel.typer import Typed
 from ..nests.algebra import conjuncts
 from ..nests.lanes import Access
-from ..nests.model import Fold, Nest, Statement
+from ..nests.model import Fold, Nest, Statement, folds_in, is_box, reads_in
 from ..nests.narrowing import is_short
 from .nest_runs import Motion, Motions, Run
 from .nest_text import NestText, Scope, has_parts, machine, plus, times
+
+# The variable of the tasks that share each run, with its start and its stop.
+Rows = tuple[Node, str, str]
+
+_TERMS_AHEAD = 4  # Of a reduction, whose rows are prefetched.
+
+
+
 
 
 class CpuText(NestText):
     """In a block's scope, the variable's counter is its first value, and `values` names Blocks."""
 
+    _rows: Rows | None = None
+
     def task(self, nest: Nest) -> None:
+        self._rows = None
         self.bind_task(nest, nest.shared[: len(nest.shared) - nest.has_lanes])
         if not nest.has_lanes:
             return self.body(nest)
         variable, place = nest.shared[-1], len(nest.shared) - 1 + has_parts(nest)
         first = self.define("int64_t", self.names.fresh("first"), f"task[{place}] * task.lanes()")
         left = f"cpu::lanes_left({first}, {self.number(variable.args[1])}, task.lanes())"
-        with self.block(
-            "{", Scope({variable: first}, lanes=self.define("int", self.names.fresh("count"), left))
-        ):
+        scope = Scope({variable: first}, lanes=self.define("int", self.names.fresh("count"), left))
+        if self._has_rows_alike(nest):
+            row = nest.shared[-2]
+            scope.counters[row] = self.stack[0].counters[row]
+            stop = self.define("int64_t", self.names.fresh("stop"), "task.join_rows()")
+            self._rows = (row, scope.counters[row], stop)
+        with self.block("{", scope):
             return self.body(nest)
+
+    def _has_rows_alike(self, nest: Nest) -> bool:
+        """Whether neighbouring tasks are cut into the same runs, and need no loops but those."""
+        statements = nest.statements
+        if len(nest.shared) < 2 or nest.is_scatter or nest.sequence or statements[0].is_check:
+            return False
+        if any(nest.inner(own) or folds_in(own.roots) for own in statements):
+            return False
+        motions, row = Motions(self, nest.shared[-1]), nest.shared[-2]
+        return not any(
+            motions.ends_runs(part) or _needs_pass(part) or _is_fold_or_gather(motions, part)
+            for part in motions.parts(statements)
+            if row in self.algebra.free(part.node)
+        )
 
     def is_scalar(self, variables: Iterable[Node]) -> bool:
         return not any(self.stack[self.binding(variable)].lanes for variable in variables)
@@ -78,6 +107,7 @@ class CpuText(NestText):
         conditions: Sequence[Node],
         writes: Sequence[Access] = (),
         filled: Typed | None = None,
+        rows: Rows | None = None,
     ) -> Iterator[tuple[Run, Typed | None]]:
         """With the conditions that differ from lane to lane, as a mask. It may fill a Block."""
         motions, (first, count) = Motions(self, variable), self._block_of(variable)
@@ -103,7 +133,7 @@ class CpuText(NestText):
             run.cut([*(tests[c] for c in fixed), *needed])
             for array, subscripts in writes:
                 run.cut_access(array, subscripts)
-            with self.loops((), fixed):
+            with self.serially(*rows) if rows else nullcontext(), self.loops((), fixed):
                 yield run, mask
 
     def _ahead(self, motions: Motions, roots: Sequence[Typed], filled: Typed | None) -> list[Typed]:
@@ -199,10 +229,25 @@ class CpuText(NestText):
         terms = self.terms(node)
         with self._runs(variable, terms, conditions) as (run, mask):
             lines, values = run.values([mask or self.typer.lower(self.algebra.true, BOOL), *terms])
-            place = "lane" if is_one else f"{run.at} + lane"
-            run.each_lane([*lines, f"{total}.take({place}, {', '.join(values)});"])
+            for read in self._later_rows(run.motions, Fold.of(node)):
+                run.prefetch(read)
+            first = run.at
+            if is_one:
+                first = self.define("int", self.names.fresh("place"), f"{total}.next_place()")
+            run.each_lane([*lines, f"{total}.take({first} + lane, {', '.join(values)});"])
             if is_one:
                 self.line(f"{total}.end_run({run.length});")
+
+    def _later_rows(self, motions: Motions, fold: Fold) -> Iterator[Node]:
+        """The processor cannot foresee rows that data choose. These are a few terms ahead."""
+        algebra, step = self.algebra, fold.variables[-1]
+        if step is motions.variable or is_box(step):
+            return
+        for read in reads_in([fold.term]):
+            chosen = [place for place in read.args if algebra.is_from_data(place)]
+            is_row = motions.moves(read) and Motion.ANY not in map(motions.of_number, read.args)
+            if is_row and step in algebra.free_in(chosen):
+                yield algebra.substituted(read, {step: algebra.add(step, _TERMS_AHEAD)})
 
     def _fold_in_lanes(self, variable: Node, node: Node) -> str:
         fold, total = Fold.of(node), self._totals(node, "cpu::Totals")
@@ -247,7 +292,7 @@ class CpuText(NestText):
     ) -> None:
         values = [self.typer.lower(own.value, self.stored_type(own)) for own in group]
         writes = [(own.target, own.subscripts) for own in group]
-        with self._runs(variable, values, conditions, writes) as (run, mask):
+        with self._runs(variable, values, conditions, writes, rows=self._rows) as (run, mask):
             places = (place for own in group for place in own.subscripts)
             if mask is None and Motion.ANY not in map(run.motions.of_number, places):
                 if self._are_interleaved(run, group):

@@ -1,7 +1,7 @@
 """One loop over the CPU's lanes. runtime/opforge/kernels/cpu/nest.h explains blocks and runs."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from enum import IntEnum
 
@@ -10,8 +10,8 @@ from ..kernel.emit import Emitter
 from ..kernel.functions import COMPARISONS
 from ..kernel.graph import Node
 from ..kernel.typer import Typed
-from ..nests.algebra import is_by_small_literal
-from ..nests.model import Array
+from ..nests.algebra import conjuncts, is_by_small_literal
+from ..nests.model import Array, Statement
 from ..nests.unrolling import MOST_COPIES
 from .nest_text import NestText, converted, machine, plus, times
 
@@ -85,9 +85,49 @@ class Motions:
         is_steady = not self.moves(algebra.add(subscripts[-1], self.variable, -pace))
         return pace if is_steady and 1 < pace <= MOST_COPIES else 1
 
+    def leader(self, read: Node) -> tuple[Node, int] | None:
+        """
+        For a read at `k * variable + rest`: the read without `rest`, and `rest`. None unless all k
+        neighbours are sure to lie inside, so that one pointer serves them.
+        """
+        algebra, (*others, last) = self.text.algebra, read.args
+        pace, rest = self.pace(read.value, read.args), algebra.polynomial(last).get((), 0)
+        if pace == 1:
+            return None
+        first = algebra.add(last, -(rest % pace))
+        ends = (first, algebra.add(first, pace - 1))
+        if any(algebra.within(end, read.value.sizes[-1]) is not algebra.true for end in ends):
+            return None
+        return algebra.read(read.value, [*others, first]), rest % pace
+
     def is_gather(self, node: Node) -> bool:
         is_scattered = node.op == "read" and Motion.ANY in map(self.of_number, node.args)
         return is_scattered and self.stepped(node) is None
+
+    def ends_runs(self, typed: Typed) -> bool:
+        """Whether its motion may hold for only some of the lanes."""
+        return self.of(typed) != Motion.ANY and Motion.AFFINE in map(self.of, typed.args)
+
+    def parts(self, statements: Sequence[Statement]) -> list[Typed]:
+        """All that they compute and that moves, with the subscripts and the tests of those."""
+        text = self.text
+
+        def of_access(array: Array, subscripts: Sequence[Node]) -> Iterator[Typed]:
+            yield from (text.typer.lower(place, INT64) for place in subscripts)
+            yield from (text.typer.lower(c, BOOL) for c in text.inside(array, subscripts))
+
+        pending: list[Typed] = []
+        for own in statements:
+            pending += (text.typer.lower(c, BOOL) for c in conjuncts(own.guard))
+            pending += of_access(own.target, own.subscripts)
+            pending.append(text.typer.lower(own.value, text.stored_type(own)))
+        found: dict[Typed, None] = {}
+        for typed in pending:
+            if typed not in found and self.moves(typed.node):
+                found[typed] = None
+                is_read = typed.op == "leaf" and typed.node.op == "read"
+                pending += of_access(typed.node.value, typed.node.args) if is_read else typed.args
+        return list(found)
 
 
 class Run:
@@ -123,9 +163,7 @@ class Run:
                     if not text.is_known(c)
                 )
             self.cut(typed.args)
-            if self.motions.of(typed) != Motion.ANY and Motion.AFFINE in map(
-                self.motions.of, typed.args
-            ):
+            if self.motions.ends_runs(typed):
                 self._cut_at(typed)
 
     def cut_access(self, array: Array, subscripts: Sequence[Node]) -> None:
@@ -203,8 +241,17 @@ class Run:
         return name
 
     def _pointer(self, read: Node) -> str:
-        if read in self._pointers:
-            return self._pointers[read]
+        if read not in self._pointers:
+            with self.text.at_home(read):
+                self._pointers[read] = self._new_pointer(read)
+        return self._pointers[read]
+
+    def prefetch(self, read: Node) -> None:
+        name = self.text.array(read.value)
+        offset, step = self.address(name, read.value, read.args)
+        self.text.line(f"{name}.prefetch({offset}, {step}, {self.length});")
+
+    def _new_pointer(self, read: Node) -> str:
         text, array = self.text, read.value
         name, room = text.array(array), self.room(machine(text.type_of(read)))
         inside = text.holds(text.inside(array, read.args))
@@ -215,7 +262,8 @@ class Run:
         ) > 1:  # Vectors load what lies between, too.
             stride = dict(text.strided(name, array, read.args))[read.args[-1]]
             call = f"lanes({room}, {inside}, {offset}, {stride}"
-            length = f"{pace} * ({length} - 1) + 1"
+            is_whole = self.motions.leader(read) is not None
+            length = f"{pace} * {length}" if is_whole else f"{pace} * ({length} - 1) + 1"
         is_loose = Motion.ANY in map(self.motions.of_number, read.args)
         if is_loose and (stepped := self.motions.stepped(read)):
             place, top, divisor = stepped
@@ -223,10 +271,14 @@ class Run:
             offset = plus([offset, times(text.number(place), stride)])
             where = f"{room}, {inside}, {offset}, {stride}, {text.number(top)}"
             call = f"repeated(Nth<{divisor.value}>(), {where}"
-        self._pointers[read] = text.define(
-            "auto*", text.names.fresh(f"{name}_lanes"), f"{name}.{call}, {length})"
-        )
-        return self._pointers[read]
+        return text.define("auto*", text.names.fresh(f"{name}_lanes"), f"{name}.{call}, {length})")
+
+    def _element(self, read: Node) -> str:
+        # Where a pointer's loads leave gaps, the compiler does the last vector's lanes one by one.
+        first, rest = self.motions.leader(read) or (read, 0)
+        pace = self.motions.pace(read.value, read.args)
+        place = "lane" if pace == 1 else f"{pace} * lane + {rest}"
+        return f"{self._pointer(first)}[{place}]"
 
     def _is_outside(self, typed: Typed) -> bool:
         return typed in self.blocks or self.motions.of(typed) != Motion.ANY
@@ -236,8 +288,7 @@ class Run:
             return f"convert<{machine(typed.type)}>({self.blocks[typed]}[{self.at} + lane])"
         if self.motions.of(typed) == Motion.ANY:
             own = self.text.type_of(typed.node)
-            place = times(str(self.motions.pace(typed.node.value, typed.node.args)), "lane")
-            element = f"{self._pointer(typed.node)}[{place}]"
+            element = self._element(typed.node)
             return converted(f"convert<{machine(own)}>({element})", own, typed.type)
         first, step = self.text.value(typed), self.step(typed)
         return plus([first, times(step, "lane")])

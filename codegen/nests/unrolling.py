@@ -3,13 +3,15 @@ Unrolls a loop whose variable is divided by a small number, as for pairs or pack
 `d // 2` is the new variable, `d % 2` is a number in each copy, and every subscript is linear again.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..kernel.graph import Node, in_order
 from .algebra import Algebra, Change, is_by_small_literal
 from .integers import as_number
-from .model import Nest, Statement, is_box
+from .model import Fold, Nest, Statement, folds_in, is_box
+from .sums import is_plain_sum
 
 MOST_COPIES = 8
 
@@ -19,6 +21,7 @@ class Unrolling:
         self.algebra = algebra
         self._have_one_type = have_one_type
         self._simplified = algebra.rewriter(self._simpler)
+        self._with_unrolled_sums = algebra.rewriter(self._of_sum)
 
     def _copies(
         self, variable: Node, roots: Sequence[Node], taken: Sequence[Node]
@@ -72,7 +75,26 @@ class Unrolling:
         known = algebra.all_of([condition])
         return bool(known.value) if known.op == "literal" else None
 
+    def in_sums(self, statement: Statement) -> Statement:
+        return statement.mapped(self._with_unrolled_sums)
+
+    def _of_sum(self, node: Node) -> Node:
+        if not is_plain_sum(node):
+            return node
+        algebra, fold = self.algebra, Fold.of(node)
+        *others, last = fold.variables
+        taken = algebra.in_order(algebra.free_in([*fold.variables, *fold.body]))
+        found = self._copies(last, [fold.term], taken)
+        if found is None or last in algebra.free(fold.mask) or folds_in([fold.term]):
+            return node
+        whole, copies = found
+        add = functools.partial(algebra.graph.make, "add")
+        term = functools.reduce(add, (copy(fold.term) for copy in copies))
+        unrolled = algebra.fold(fold.how, [*others, whole], fold.mask, term)
+        return unrolled if self._have_one_type(node, term) else node
+
     def of_nest(self, nest: Nest) -> Nest:
+        nest = replace(nest, statements=tuple(map(self.in_sums, nest.statements)))
         first, *others = nest.statements
         if others or not nest.has_lanes or nest.sequence or not first.is_definition:
             return nest

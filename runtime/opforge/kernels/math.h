@@ -133,21 +133,31 @@ OPFORGE_INLINE T pow(T base, T exponent) {
   }
 }
 
+// exp(-|x|).
+template <class T>
+OPFORGE_INLINE T decay(T x) {
+  if constexpr (kUsePolynomials && sizeof(T) == 4) {
+    return polynomial::decay(x);
+  } else {
+    return math::exp(-magnitude(x));
+  }
+}
+
 // The exponential never overflows, so the far left tail keeps its relative accuracy.
 template <class T>
 OPFORGE_INLINE T sigmoid(T x) {
-  const T small = math::exp(-magnitude(x));
+  const T small = decay(x);
   return choose(x < 0, small, T{1}) / (1 + small);
 }
 
 template <class T>
 OPFORGE_INLINE T softplus(T x) {
-  return maximum(x, T{}) + math::log1p(math::exp(-magnitude(x)));
+  return maximum(x, T{}) + math::log1p(decay(x));
 }
 
 template <class T>
 OPFORGE_INLINE T logaddexp(T a, T b) {
-  return maximum(a, b) + math::log1p(math::exp(-magnitude(gap_between(a, b))));
+  return maximum(a, b) + math::log1p(decay(gap_between(a, b)));
 }
 
 }  // namespace opforge::math

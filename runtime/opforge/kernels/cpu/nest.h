@@ -127,6 +127,15 @@ class Array {
     return room.lanes;
   }
 
+  // For a run that is to be read soon. The offset may be any number.
+  OPFORGE_INLINE void prefetch(int64_t offset, int64_t step, int run) const {
+    if (step != 1 || !(is_plain_ || is_bfloat16_)) return;
+    const uintptr_t bytes = is_plain_ ? sizeof(T) : sizeof(Bfloat16);
+    const uintptr_t first = reinterpret_cast<uintptr_t>(data_) + offset * bytes;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not hold any offset.
+    prefetch_ahead(reinterpret_cast<const void*>(first), static_cast<int64_t>(run * bytes), 0);
+  }
+
   // The same, for the subscript `(first + lane) // Times`. `offset` is that of the first lane.
   template <int Times>
   OPFORGE_INLINE const Stored<T>* repeated(Nth<Times> /*times*/, Block<T>& room, bool is_inside,
@@ -204,20 +213,35 @@ class OneTotal {
  public:
   OneTotal() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros.
 
-  OPFORGE_INLINE void take(int lane, bool counts, T term) {
-    terms_[lane] = choose(counts, term, first_total<C, T>());
+  // The place of the next run's first term. A loop that read it itself would stay scalar.
+  OPFORGE_INLINE int next_place() const { return waiting_; }
+  OPFORGE_INLINE void take(int place, bool counts, T term) {
+    terms_[place] = choose(counts, term, first_total<C, T>());
   }
   OPFORGE_INLINE void end_run(int run) {
-    if constexpr (sizeof(T) < 4) {
-      for (int lane = 0; lane < run; ++lane) total_.take(convert<T>(terms_[lane]));
-    } else {
-      total_.take(fold<C>(terms_.lanes, run, false));
-    }
+    waiting_ += run;
+    if (waiting_ >= kEnough) add_up();
   }
-  OPFORGE_INLINE T value() const { return total_.value(); }
+  OPFORGE_INLINE T value() {
+    if (waiting_ > 0) add_up();
+    return total_.value();
+  }
 
  private:
-  Block<T> terms_;
+  // Adding across a vector is slow, so the terms of short runs wait for one another.
+  static constexpr int kEnough = 256;
+
+  OPFORGE_INLINE void add_up() {
+    if constexpr (sizeof(T) < 4) {
+      for (int lane = 0; lane < waiting_; ++lane) total_.take(convert<T>(terms_[lane]));
+    } else {
+      total_.take(fold<C>(terms_, waiting_, false));
+    }
+    waiting_ = 0;
+  }
+
+  alignas(64) Stored<T> terms_[kEnough + kNestLanes];
+  int waiting_ = 0;
   Running<C, T, InBlocks> total_;
 };
 
@@ -313,6 +337,9 @@ class Searches {
 
 // ---- Tasks.
 
+// The most elements of joined rows. They stay in the L1 cache from one run to the next.
+inline constexpr int kJoinedElements = 1024;
+
 // Counts through them, the last variable fastest.
 template <int Rank>
 class Task {
@@ -335,6 +362,17 @@ class Task {
       at_[axis] = 0;
     }
     return left_-- > 0;
+  }
+
+  // Takes over the next tasks, as far as they differ only in the variable before the lanes. Gives
+  // the stop of that variable.
+  OPFORGE_INLINE int64_t join_rows() {
+    const int64_t most = extents_[Rank - 1] == 1 ? kJoinedElements / lanes() : 1;
+    const int64_t rows = math::minimum(most, extents_[Rank - 2] - at_[Rank - 2]);
+    const int64_t more = math::minimum(rows - 1, left_);
+    left_ -= more;
+    at_[Rank - 2] += more;
+    return at_[Rank - 2] + 1;
   }
 
   OPFORGE_INLINE int64_t operator[](int axis) const { return at_[axis]; }

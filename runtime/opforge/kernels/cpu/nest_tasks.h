@@ -5,7 +5,7 @@
 
 namespace opforge::cpu {
 
-inline constexpr int kNestLanes = 256;  // The most values of a variable that run side by side.
+inline constexpr int kNestLanes = 512;  // The most values of a variable that run side by side.
 
 class Stager;  // Converts between an operand's dtype and the kernel's.
 

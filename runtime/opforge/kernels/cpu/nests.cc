@@ -29,6 +29,8 @@ class Stager {
 
 namespace {
 
+static_assert(kNestLanes <= kBlock, "A run's values must fit a Buffer.");
+
 constexpr double kWorkOfAThread = 100'000;  // Operations.
 constexpr int64_t kFewestLanes = 16;
 constexpr int64_t kRowsInCache = 8192;  // Elements of a block's rows, which several loops may read.

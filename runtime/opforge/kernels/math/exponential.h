@@ -51,6 +51,14 @@ OPFORGE_INLINE T exp(T x) {
   return choose(zero, T{}, parts.mantissa * bit_cast<T>(first + one) * bit_cast<T>(second + one));
 }
 
+// exp(-|x|), with the same bits. As it cannot overflow, one of the two factors is a constant.
+OPFORGE_INLINE float decay(float x) {
+  const bool zero = magnitude(x) > 104;
+  const Scaled<float> parts = exp_parts(choose(zero, 0.F, -magnitude(x)));
+  const auto raised = bit_cast<float>((parts.exponent << 23) + bits(0x1p64F));
+  return choose(zero, 0.F, parts.mantissa * raised * 0x1p-64F);
+}
+
 // For |x| < 87, or NaN.
 OPFORGE_INLINE float exp_in_range(float x) {
   const Scaled<float> parts = exp_parts(x);

@@ -112,6 +112,7 @@ function(_opforge_add_matrix target catalogue extent)
   add_executable(${target} ${ARGN} "${cases}/suites.cc")
   add_dependencies(${target} ${target}_cases)
   opforge_compile_options(${target})
+  target_compile_options(${target} PRIVATE -O0)  # Its one source only lists the suites.
   target_compile_definitions(${target} PRIVATE "OPFORGE_CASES_DIR=\"${cases}\"")
   target_link_libraries(${target} PRIVATE ${catalogue} opforge::matrix_driver)
   if(NOT ARGN)

@@ -23,9 +23,6 @@ Rows = tuple[Node, str, str]
 _TERMS_AHEAD = 4  # Of a reduction, whose rows are prefetched.
 
 
-
-
-
 class CpuText(NestText):
     """In a block's scope, the variable's counter is its first value, and `values` names Blocks."""
 

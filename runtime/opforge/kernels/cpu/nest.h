@@ -257,6 +257,13 @@ OPFORGE_INLINE void each_of(int first, int stop, Body body) {
   }
 }
 
+// Calls start(lane) for those of `count` lanes that lie beyond `width`, which grows to cover them.
+template <class Start>
+OPFORGE_INLINE void widen_to(int count, int& width, Start start) {
+  each_of(width, count, start);
+  if (count > width) width = (count + kFewestLanes - 1) & -kFewestLanes;
+}
+
 // A total in each lane.
 template <Combiner C, class T, bool InBlocks = false>
 class Totals {
@@ -265,8 +272,7 @@ class Totals {
 
   // Before the first term of any of so many lanes.
   OPFORGE_INLINE void reach(int count) {
-    each_of(width_, count, [&](int lane) { values[lane] = first_total<C, T>(); });
-    if (count > width_) width_ = (count + kFewestLanes - 1) & -kFewestLanes;
+    widen_to(count, width_, [&](int lane) { values[lane] = first_total<C, T>(); });
   }
   OPFORGE_INLINE void take(int lane, bool counts, T term) {
     const T known = convert<T>(values[lane]);
@@ -304,12 +310,11 @@ class Searches {
   Searches() {}  // NOLINT(modernize-use-equals-default): that would fill it with zeros.
 
   OPFORGE_INLINE void reach(int count) {
-    each_of(width_, count, [&](int lane) {
+    widen_to(count, width_, [&](int lane) {
       best_[lane] = {};
       is_empty_[lane] = true;
       values[lane] = kNowhere;
     });
-    if (count > width_) width_ = (count + kFewestLanes - 1) & -kFewestLanes;
   }
   OPFORGE_INLINE void take(int lane, bool counts, T term, int64_t key) {
     const T best = convert<T>(best_[lane]);

@@ -12,15 +12,13 @@ from ..kernel.graph import Node, in_order
 from ..kernel.typer import Typed
 from ..nests.algebra import conjuncts
 from ..nests.lanes import Access
-from ..nests.model import Fold, Nest, Statement, folds_in, is_box, reads_in
+from ..nests.model import Fold, Nest, Statement, folds_in
 from ..nests.narrowing import is_short
 from .nest_runs import Motion, Motions, Run
 from .nest_text import NestText, Scope, has_parts, machine, plus, times
 
 # The variable of the tasks that share each run, with its start and its stop.
 Rows = tuple[Node, str, str]
-
-_TERMS_AHEAD = 4  # Of a reduction, whose rows are prefetched.
 
 
 class CpuText(NestText):
@@ -226,25 +224,12 @@ class CpuText(NestText):
         terms = self.terms(node)
         with self._runs(variable, terms, conditions) as (run, mask):
             lines, values = run.values([mask or self.typer.lower(self.algebra.true, BOOL), *terms])
-            for read in self._later_rows(run.motions, Fold.of(node)):
-                run.prefetch(read)
             first = run.at
             if is_one:
                 first = self.define("int", self.names.fresh("place"), f"{total}.next_place()")
             run.each_lane([*lines, f"{total}.take({first} + lane, {', '.join(values)});"])
             if is_one:
                 self.line(f"{total}.end_run({run.length});")
-
-    def _later_rows(self, motions: Motions, fold: Fold) -> Iterator[Node]:
-        """The processor cannot foresee rows that data choose. These are a few terms ahead."""
-        algebra, step = self.algebra, fold.variables[-1]
-        if step is motions.variable or is_box(step):
-            return
-        for read in reads_in([fold.term]):
-            chosen = [place for place in read.args if algebra.is_from_data(place)]
-            is_row = motions.moves(read) and Motion.ANY not in map(motions.of_number, read.args)
-            if is_row and step in algebra.free_in(chosen):
-                yield algebra.substituted(read, {step: algebra.add(step, _TERMS_AHEAD)})
 
     def _fold_in_lanes(self, variable: Node, node: Node) -> str:
         fold, total = Fold.of(node), self._totals(node, "cpu::Totals")

@@ -13,6 +13,7 @@ from ..kernel.typer import Typed
 from ..nests.algebra import conjuncts, is_by_small_literal
 from ..nests.model import Array, Statement
 from ..nests.unrolling import MOST_COPIES
+from .nest_prefetch import later_row
 from .nest_text import NestText, converted, machine, plus, times
 
 
@@ -243,13 +244,16 @@ class Run:
     def _pointer(self, read: Node) -> str:
         if read not in self._pointers:
             with self.text.at_home(read):
+                self._prefetch_after(read)
                 self._pointers[read] = self._new_pointer(read)
         return self._pointers[read]
 
-    def prefetch(self, read: Node) -> None:
-        name = self.text.array(read.value)
-        offset, step = self.address(name, read.value, read.args)
-        self.text.line(f"{name}.prefetch({offset}, {step}, {self.length});")
+    def _prefetch_after(self, read: Node) -> None:
+        is_row = Motion.ANY not in map(self.motions.of_number, read.args)
+        if is_row and (later := later_row(self.text, self.motions.variable, read)):
+            name = self.text.array(read.value)
+            offset, step = self.address(name, read.value, later.args)
+            self.text.line(f"{name}.prefetch({offset}, {step}, {self.length});")
 
     def _new_pointer(self, read: Node) -> str:
         text, array = self.text, read.value

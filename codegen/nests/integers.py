@@ -239,6 +239,8 @@ class Integers:
         return self.polynomial(either)
 
     def _atom_bound(self, atom: Node, *, is_upper: bool) -> Node | None:
+        if atom.op in ("read", "fold"):  # Data may be anything.
+            return None
         last = atom.args[-1]
         if atom.op == "abs":
             ends = [end for side in (False, True) if (end := self.bound(last, side))]

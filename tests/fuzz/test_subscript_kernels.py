@@ -7,7 +7,10 @@ import pytest
 from compare_subscripts import SIZES, Comparison
 from random_subscripts import random_kernel
 
+from codegen.check import check
+
 QUICK_BATCH = 6
+ONLY_GENERATED = 10  # For each that is compiled, which takes fifty times as long.
 
 
 def pytest_generate_tests(metafunc):
@@ -15,12 +18,23 @@ def pytest_generate_tests(metafunc):
     metafunc.parametrize("draw", range(1000 * seed, 1000 * seed + QUICK_BATCH * size))
 
 
+def written(kernel, folder):
+    print(kernel.body)
+    path = folder / "drawn.yaml"
+    path.write_text(json.dumps({"version": 1, "ops": {"drawn": kernel.entry()}}))
+    return path
+
+
+def test_the_generator_takes_many_more(draw, tmp_path):
+    for turn in range(ONLY_GENERATED):
+        (lowered,) = check(written(random_kernel(f"{draw} {turn}"), tmp_path)).ops
+        assert lowered.kernels["forward"].statements
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # The interpreter's own NaNs.
 def test_a_random_kernel_agrees_with_its_meaning(draw, tmp_path):
-    kernel, path = random_kernel(draw), tmp_path / "drawn.yaml"
-    print(kernel.body)
-    path.write_text(json.dumps({"version": 1, "ops": {"drawn": kernel.entry()}}))
-    op = of.load(path, quiet=True).drawn
+    kernel = random_kernel(draw)
+    op = of.load(written(kernel, tmp_path), quiet=True).drawn
     devices = ["cpu", "cuda"] if of.cuda_device_count() else ["cpu"]
     order = 2 if draw % 3 == 0 else 1  # Each order is one more compilation.
     assert sum(Comparison(op, kernel, draw, shape).run(devices, order) for shape in SIZES) > 0

@@ -28,6 +28,7 @@ KERNELS = {
     "stops_at_or": ("y[i] = k[i] < 0 or x[k[i]] > 0", [0, 1, 1, 0]),
     "filters": ("y[i] = prod(x[j] for j in range(N) if j != i)", [-16, 24, -6, -48]),
     "searches": ("y[i] = argmin(x[j] for j in range(i, N))", [1, 1, 3, 3]),
+    "starts_at_a_search": ("y[i] = x[i % 2 + argmin(x[j] for j in range(N))]", [-2, 8, -2, 8]),
     "runs_backwards": ("y[i] = x[i] - y[i + 2]", [-5, -3, 8, 1]),
     "drops_a_write": ("y[3 * i - 1] = x[i]", [0, 0, -2, 0]),
     "keeps_the_last_write": ("if k[i] > 0:\n  y[k[i]] = x[i]", [0, 1, 0, -2]),
@@ -76,6 +77,15 @@ def test_a_bad_call_names_the_op_and_the_values(name, small, device):
     _, error, values = REFUSED[name]
     with pytest.raises(error, match=f"{name}.*{values}"):
         getattr(small, name)(of.asarray(X, device=device), of.asarray(K, device=device)).tolist()
+
+
+def test_one_search_for_all_elements_has_a_gradient(tmp_path, device):
+    kernel = "y[i] = first_max(sum(x[2 * j + m] for m in range(2)) for j in range(N // 2))"
+    entry = SIGNATURE | {"kernel": kernel, "grad": "auto"}
+    (tmp_path / "top.yaml").write_text(json.dumps({"version": 1, "ops": {"top": entry}}))
+    top, k = of.load(tmp_path / "top.yaml", quiet=True).top, of.asarray(K, device=device)
+    gradient = of.grad(lambda x: of.sum(top(x, k)))(of.asarray([3.0, 8, 10, 1], device=device))
+    assert gradient.tolist() == [4, 4, 0, 0]
 
 
 def test_dims_name_both_inputs_that_disagree(small):

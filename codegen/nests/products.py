@@ -81,7 +81,7 @@ class Products:
             product = self._product(
                 statement.target, replace(own, subscripts=own.subscripts[:count]), kind
             )
-            if product and (is_alone or self._has_reuse(product)):
+            if product and (is_alone or self._has_reuse(product, statement)):
                 read = addend and algebra.read(addend.value, own.subscripts[count:])
                 return [
                     replace(
@@ -115,11 +115,15 @@ class Products:
             )
         )
 
-    def _has_reuse(self, product: Product) -> bool:
+    def _has_reuse(self, product: Product, statement: Statement) -> bool:
         """Otherwise it is a map, or a sum along rows, and loops do as well."""
         moving = self.algebra.free_in(product.subscripts)
         lacked = [moving - self.algebra.free(read) for read in product.factors]
-        return len(lacked) == 2 and any(lacked) and not moving.issuperset(product.loops)
+        # A gradient stores sums that the forward kernel has within a statement. There both factors
+        # must be reused. With another rule, only the gradient would multiply padding by infinities.
+        is_stored = statement.is_definition and not statement.target.arg
+        is_reused = all(lacked) if is_stored else any(lacked)
+        return len(lacked) == 2 and is_reused and not moving.issuperset(product.loops)
 
     def of_targets(
         self, statements: Sequence[Statement], barred: Mapping[Array, object]

@@ -2,6 +2,7 @@
 
 import re
 
+import opforge as of
 import pytest
 from opforge import _core
 from opforge.cli import main
@@ -53,3 +54,9 @@ def test_the_built_in_ops_pass_and_need_each_of_their_exceptions(capsys):
     assert passes, capsys.readouterr().out
     stated = {(op.name, kind) for op in checked.catalogue.own_ops for kind in op.unstable}
     assert set(re.findall(r"(?m)^excused: (\w+), (\w+)", capsys.readouterr().out)) == stated
+
+
+def test_the_language_models_ops_pass(root, capsys):
+    path = root / "examples/llm/ops.yaml"
+    passes = run_audit(check(path), of.load(path, quiet=True)._catalogue, is_strict=True)
+    assert passes, capsys.readouterr().out

@@ -4,7 +4,7 @@ Unrolls a loop whose variable is divided by a small number, as for pairs or pack
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from ..kernel.graph import Node, in_order
@@ -24,7 +24,7 @@ class Unrolling:
         self._with_unrolled_sums = algebra.rewriter(self._of_sum)
 
     def _copies(
-        self, variable: Node, roots: Sequence[Node], taken: Sequence[Node]
+        self, variable: Node, roots: Sequence[Node], taken: Collection[Node]
     ) -> tuple[Node, list[Change]] | None:
         """Only where the number is sure to divide the loop's length."""
         algebra = self.algebra
@@ -75,17 +75,15 @@ class Unrolling:
         known = algebra.all_of([condition])
         return bool(known.value) if known.op == "literal" else None
 
-    def in_sums(self, statement: Statement) -> Statement:
-        return statement.mapped(self._with_unrolled_sums)
-
     def _of_sum(self, node: Node) -> Node:
         if not is_plain_sum(node):
             return node
         algebra, fold = self.algebra, Fold.of(node)
         *others, last = fold.variables
-        taken = algebra.in_order(algebra.free_in([*fold.variables, *fold.body]))
-        found = self._copies(last, [fold.term], taken)
-        if found is None or last in algebra.free(fold.mask) or folds_in([fold.term]):
+        if last in algebra.free(fold.mask) or folds_in([fold.term]):
+            return node
+        found = self._copies(last, [fold.term], algebra.free_in([*fold.variables, *fold.body]))
+        if found is None:
             return node
         whole, copies = found
         add = functools.partial(algebra.graph.make, "add")
@@ -94,7 +92,8 @@ class Unrolling:
         return unrolled if self._have_one_type(node, term) else node
 
     def of_nest(self, nest: Nest) -> Nest:
-        nest = replace(nest, statements=tuple(map(self.in_sums, nest.statements)))
+        unrolled = (own.mapped(self._with_unrolled_sums) for own in nest.statements)
+        nest = replace(nest, statements=tuple(unrolled))
         first, *others = nest.statements
         if others or not nest.has_lanes or nest.sequence or not first.is_definition:
             return nest

@@ -127,15 +127,6 @@ class Array {
     return room.lanes;
   }
 
-  // For a run that is to be read soon. The offset may be any number.
-  OPFORGE_INLINE void prefetch(int64_t offset, int64_t step, int run) const {
-    if (step != 1 || !(is_plain_ || is_bfloat16_)) return;
-    const uintptr_t bytes = is_plain_ ? sizeof(T) : sizeof(Bfloat16);
-    const uintptr_t first = reinterpret_cast<uintptr_t>(data_) + offset * bytes;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not hold any offset.
-    prefetch_ahead(reinterpret_cast<const void*>(first), static_cast<int64_t>(run * bytes), 0);
-  }
-
   // The same, for the subscript `(first + lane) // Times`. `offset` is that of the first lane.
   template <int Times>
   OPFORGE_INLINE const Stored<T>* repeated(Nth<Times> /*times*/, Block<T>& room, bool is_inside,
@@ -151,6 +142,15 @@ class Array {
       for (int copy = 0; copy < Times; ++copy) room[k * Times + copy] = values[k];
     }
     return room.lanes + skipped;
+  }
+
+  // For a run that is to be read soon. The offset may be any number.
+  OPFORGE_INLINE void prefetch(int64_t offset, int64_t step, int run) const {
+    if (step != 1 || !(is_plain_ || is_bfloat16_)) return;
+    const uintptr_t bytes = is_plain_ ? sizeof(T) : sizeof(Bfloat16);
+    const uintptr_t first = reinterpret_cast<uintptr_t>(data_) + offset * bytes;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a pointer could not hold any offset.
+    prefetch_ahead(reinterpret_cast<const void*>(first), static_cast<int64_t>(run * bytes), 0);
   }
 
   OPFORGE_INLINE void gather(Stored<T>* to, Block<int64_t>& offsets, int run) const {

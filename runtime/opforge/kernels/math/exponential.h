@@ -5,11 +5,17 @@
 
 namespace opforge::math::polynomial {
 
-// e^x = mantissa * 2^k, with k in the low bits of `exponent`.
+inline constexpr double kLogOfTwo = 0.6931471805599453;
+
+// e^x = (1 + excess) 2^k. The low bits of `exponent` hold k plus the bias that was asked for.
 template <class T>
 struct Scaled {
-  T mantissa;
+  T excess;
   BitsOf<T> exponent;
+
+  OPFORGE_INLINE T times(BitsOf<T> power_of_two) const {
+    return mad(excess, bit_cast<T>(power_of_two), bit_cast<T>(power_of_two));
+  }
 };
 
 // e^r - 1, for |r| up to log(2) / 2.
@@ -19,50 +25,52 @@ OPFORGE_INLINE float reduced_expm1(float r) {
   return mad(r * r, p, r);
 }
 
-OPFORGE_INLINE Scaled<float> exp_parts(float x) {
-  const float shifted = mad(x, 1.44269504F, 0x1.8p23F);
-  const float k = shifted - 0x1.8p23F;
+// The bias must be even. Then it does not change which way a tie is rounded.
+OPFORGE_INLINE Scaled<float> exp_parts(float x, float bias) {
+  const float shifted = mad(x, 1.44269504F, 0x1.8p23F + bias);
+  const float k = shifted - (0x1.8p23F + bias);
   const float r = mad(k, -0x1.7f7d1cp-20F, mad(k, -0x1.62e4p-1F, x));
-  return {1 + reduced_expm1(r), bits(shifted)};
+  return {reduced_expm1(r), bits(shifted)};
 }
 
-OPFORGE_INLINE Scaled<double> exp_parts(double x) {
-  const double shifted = mad(x, 0x1.71547652b82fep0, 0x1.8p52);
-  const double k = shifted - 0x1.8p52;
+OPFORGE_INLINE Scaled<double> exp_parts(double x, double bias) {
+  const double shifted = mad(x, 0x1.71547652b82fep0, kShifter + bias);
+  const double k = shifted - (kShifter + bias);
   const double r = mad(k, -0x1.a39ef35793c76p-33, mad(k, -0x1.62e42feep-1, x));
   const double p =
       horner(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880,
              1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
-  return {1 + mad(r * r, p, r), bits(shifted)};
+  return {mad(r * r, p, r), bits(shifted)};
 }
 
+// 2^k is two factors, so that it reaches the denormals and infinity. A multiplication that
+// underflows is slow, so an argument that would give 0 is replaced by one whose factors are 0.
 template <class T>
 OPFORGE_INLINE T exp(T x) {
   constexpr int kMantissa = sizeof(T) == 4 ? 23 : 52;
+  constexpr T kBias = sizeof(T) == 4 ? 127 : 1023;
   constexpr T kUnderflow = sizeof(T) == 4 ? -104 : -746;
   constexpr T kOverflow = sizeof(T) == 4 ? 89 : 710;
-  const bool zero = x < kUnderflow;  // Selected, not computed: an underflowing multiply is slow.
-  const Scaled<T> parts = exp_parts(choose(zero, T{}, choose(x > kOverflow, kOverflow, x)));
-  // 2^k as two factors, so that it reaches the denormals and infinity.
-  const BitsOf<T> halved = parts.exponent << (kMantissa - 1);
-  const BitsOf<T> first = halved >> kMantissa << kMantissa;
-  const BitsOf<T> second = halved + halved - first;
-  const BitsOf<T> one = bits(T{1});
-  return choose(zero, T{}, parts.mantissa * bit_cast<T>(first + one) * bit_cast<T>(second + one));
+  constexpr T kVanishing = -2 * kBias * T(kLogOfTwo);
+  const T limited = choose(x < kUnderflow, kVanishing, at_most(x, kOverflow));
+  const Scaled<T> parts = exp_parts(limited, 2 * kBias);
+  const BitsOf<T> first = parts.exponent >> 1 << kMantissa;
+  return parts.times(first) * bit_cast<T>((parts.exponent << kMantissa) - first);
 }
 
 // exp(-|x|), with the same bits. As it cannot overflow, one of the two factors is a constant.
 OPFORGE_INLINE float decay(float x) {
-  const bool zero = magnitude(x) > 104;
-  const Scaled<float> parts = exp_parts(choose(zero, 0.F, -magnitude(x)));
-  const auto raised = bit_cast<float>((parts.exponent << 23) + bits(0x1p64F));
-  return choose(zero, 0.F, parts.mantissa * raised * 0x1p-64F);
+  constexpr float kBias = 127 + 63;
+  constexpr auto kVanishing = static_cast<float>(-kBias * kLogOfTwo);
+  const float negative = -magnitude(x);
+  const Scaled<float> parts = exp_parts(choose(negative < -104, kVanishing, negative), kBias);
+  return parts.times(parts.exponent << 23) * 0x1p-63F;
 }
 
-// For |x| < 87, or NaN.
-OPFORGE_INLINE float exp_in_range(float x) {
-  const Scaled<float> parts = exp_parts(x);
-  return parts.mantissa * bit_cast<float>((parts.exponent << 23) + bits(1.F));
+// 2 e^x, for |x| < 86 or NaN.
+OPFORGE_INLINE float doubled_exp(float x) {
+  const Scaled<float> parts = exp_parts(x, 127 + 1);
+  return parts.times(parts.exponent << 23);
 }
 
 // 2^x for |x| < 1000, good to 29 bits.

@@ -32,7 +32,7 @@ OPFORGE_INLINE float tanh(float x) {
   const float a = choose(magnitude(x) > 10, 10.F, magnitude(x));
   const float p =
       horner(a * a, -0.333332807F, 0.133314058F, -0.0537365153F, 0.0206281673F, -0.0056922962F);
-  const float far = 1 - 2 / (exp_in_range(a + a) + 1);
+  const float far = 1 - 4 / (doubled_exp(a + a) + 2);
   return math::copysign(choose(a < 0.625F, mad(a * (a * a), p, a), far), x);
 }
 
@@ -79,9 +79,9 @@ OPFORGE_INLINE double tanh(double x) {
                           0.02186948851898143, -0.008863235102653483, 0.0035921217436959856,
                           -0.0014557753532096296, 0.0005896603606552671, -0.0002375896885211701,
                           9.256923588512033e-05, -3.119892666773488e-05, 6.484104982405479e-06);
-  const Scaled<double> parts = exp_parts(a + a);
+  const Scaled<double> parts = exp_parts(a + a, 0.);
   const double far =
-      1 - 2 / mad(parts.mantissa, power_of_two(bit_cast<double>(parts.exponent)), 1.);
+      1 - 2 / mad(1 + parts.excess, power_of_two(bit_cast<double>(parts.exponent)), 1.);
   return math::copysign(choose(a < 0.625, mad(a * (a * a), p, a), far), x);
 }
 

@@ -1,4 +1,5 @@
 import ctypes
+import json
 import subprocess
 import sys
 
@@ -97,3 +98,16 @@ def counts_of(emulator):
         )
 
     return count
+
+
+@pytest.fixture(scope="session")
+def load_entries(tmp_path_factory):
+    """Loads a catalogue that has these ops, and any further sections."""
+    import opforge as of
+
+    def load(ops, **sections):
+        path = tmp_path_factory.mktemp("entries") / "entries.yaml"
+        path.write_text(json.dumps({"version": 1, "ops": ops, **sections}))
+        return of.load(path, quiet=True)
+
+    return load

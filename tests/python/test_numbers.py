@@ -6,6 +6,7 @@ import operator
 import random
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import opforge as of
 import pytest
@@ -112,3 +113,29 @@ def test_a_negative_power_in_a_kernel_is_a_fraction(language):
     x = of.asarray(4e6, dtype=of.float32)
     assert [y.item() for y in language.in_units(x, -3)] == pytest.approx([4, 5e5])
     assert language.in_units(x, 3)[1].item() == 32e6
+
+
+# By ml_dtypes' name: exponent and mantissa bits, and what else the dtype's entry says.
+SMALL_FLOATS = {
+    "float8_e3m4": (3, 4, {}),
+    "float8_e4m3": (4, 3, {}),
+    "float8_e4m3fn": (4, 3, {"specials": "nan", "overflow": "nan"}),
+    "float8_e5m2fnuz": (5, 2, {"specials": "fnuz", "bias": 16, "overflow": "nan"}),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FLOATS)
+@pytest.mark.parametrize("others", [[], [np.inf, np.nan]], ids=["finite", "among others"])
+def test_a_declared_float_is_rounded_as_ml_dtypes_does(name, others, load_entries):
+    exponent, mantissa, rest = SMALL_FLOATS[name]
+    entry = {"kind": "float", "bits": 8, "exponent": exponent, "mantissa": mantissa} | rest
+    small = load_entries({}, dtypes={"small": entry}).small
+    upper = np.arange(2**16, dtype=np.uint32) << 16  # These have every tie.
+    values = np.stack([upper, upper + 1, upper + 0xFFFF], 1).view(np.float32).ravel()
+    values = values[np.isfinite(values)]
+    values[::100] = np.resize(others or [0], values[::100].shape)
+    got = of.astype(of.astype(values, small), of.float32)
+    with np.errstate(all="ignore"):
+        wanted = values.astype(getattr(ml_dtypes, name)).astype(np.float32)
+    np.testing.assert_array_equal(got, wanted)
+    np.testing.assert_array_equal(np.signbit(got)[wanted == 0], np.signbit(wanted)[wanted == 0])

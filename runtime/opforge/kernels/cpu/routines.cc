@@ -34,8 +34,34 @@ void widen_any(void* to, const void* from, size_t count, const FloatFormat& form
   transform<float, Code>(to, from, count, [format](Code x) { return decode(x, format); });
 }
 
+// The same codes as `encode` gives, in half of its time, or else false. It adds to each magnitude a
+// number whose last digit is worth the narrow float's, and whose low bits count the codes of the
+// lesser exponents. The processor then rounds, and leaves the code in the sum's low bits.
+template <class Code>
+bool narrow_finite(void* to, const void* from, size_t count, FloatFormat format) {
+  constexpr uint32_t kExponent = 0x7f800000U;
+  const uint32_t least_normal = format.rebias + (1U << 23);
+  const uint32_t overflow = (format.overflow_code << format.shift) + format.rebias;
+  const uint32_t lift = format.shift << 23;
+  const bool overflows_to_next = format.overflow_code <= format.max_code + 1;
+  if (format.specials == Specials::kFnuz || !overflows_to_next || overflow >= kExponent - lift) {
+    return false;
+  }
+  const uint32_t offset = lift - (least_normal >> format.shift);
+  uint32_t largest = 0;
+  transform<Code, float>(to, from, count, [&](float x) {
+    largest = math::maximum(largest, bits(magnitude(x)));
+    const uint32_t size = math::minimum(bits(magnitude(x)), overflow);
+    const uint32_t power = math::maximum(size & kExponent, least_normal);
+    const auto rounder = bit_cast<float>(power + (power >> format.shift) + offset);
+    return bits(bit_cast<float>(size) + rounder) | (-(bits(x) >> 31) & format.sign_bit);
+  });
+  return largest < kExponent;
+}
+
 template <class Code>
 void narrow_any(void* to, const void* from, size_t count, const FloatFormat& format) {
+  if (narrow_finite<Code>(to, from, count, format)) return;
   transform<Code, float>(to, from, count, [format](float x) { return encode(x, format); });
 }
 

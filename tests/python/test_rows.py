@@ -98,6 +98,16 @@ def test_the_bits_do_not_depend_on_the_threads(name, shape):
     assert len(found) == 1
 
 
+@pytest.mark.parametrize("gap", [0, 64])
+def test_a_row_has_the_same_bits_alone_and_among_others(gap):
+    """With a gap, only some of the rows follow each other in memory."""
+    whole, weight = drawn([(3, 70 * 128 + gap), (128,)])
+    x = of.asarray(whole[:, gap:].reshape(3, 70, 128))
+    alone = [[of.layer_norm(row, weight).tolist() for row in rows] for rows in x]
+    assert of.layer_norm(x, weight).tolist() == alone
+    assert of.layer_norm(x, weight, out=x).tolist() == alone
+
+
 @pytest.mark.parametrize("size", [1e-30, 1e25, 1e37])
 def test_norms_of_values_whose_squares_leave_the_range(size, device):
     x = np.array([[1, -2, 3, 6]]) * size

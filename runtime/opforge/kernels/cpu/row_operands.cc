@@ -73,11 +73,12 @@ void start_sum(char* to, int64_t count, int64_t width) {
   routines().gather[std::countr_zero<uint64_t>(width)](to, &minus_zero, {count, 0, 1, 0});
 }
 
-RowOperand::RowOperand(const RowLayout& layout, const Tensor& tensor, const Shape& elements,
-                       DType type, char* buffer, char* spare)
+RowOperand::RowOperand(const RowLayout& layout, const RowJob& job, size_t index,
+                       const Tensor& tensor, char* buffer, char* spare)
     : layout_(layout),
-      cursor_(tensor, elements, layout.axes),
-      width_(type.bytes()),
+      index_(index),
+      cursor_(tensor, job.elements, layout.axes),
+      width_(job.type(index).bytes()),
       buffer_(buffer),
       spare_(spare) {}
 
@@ -91,6 +92,12 @@ bool RowOperand::is_run(const Patch& patch, int64_t stride) {
   if (layout_.way != RowLayout::kAlong || cursor_.stride() != stride) return false;
   cursor_.seek(position(patch, patch.column));
   return cursor_.run() >= patch.columns;
+}
+
+std::optional<int64_t> RowOperand::step_in_place(const Patch& patch, int64_t rows) {
+  const Patch all = {patch.row, 1, 0, rows * patch.columns};
+  if (patch.columns % kGranule != 0 || !is_run(all, 1)) return std::nullopt;
+  return patch.columns * width_;
 }
 
 int64_t RowOperand::stretch_of(const Patch& patch) {
@@ -125,9 +132,8 @@ void RowOperand::prefetch_later(const Patch& patch, int64_t at) {
 
 RowInput::RowInput(const RowLayout& layout, const RowJob& job, size_t index, char* buffer,
                    char* spare)
-    : RowOperand(layout, *job.sources[index].tensor, job.elements, job.type(index), buffer, spare),
-      reader_(job.sources[index], job.type(index), job.elements, layout.axes, Traffic::kCached),
-      index_(index) {
+    : RowOperand(layout, job, index, *job.sources[index].tensor, buffer, spare),
+      reader_(job.sources[index], job.type(index), job.elements, layout.axes, Traffic::kCached) {
   const Source& source = job.sources[index];
   const Tensor& x = *source.tensor;
   is_fixed_ = is_same_for_all_rows(x, job.elements, job.kept);
@@ -164,6 +170,11 @@ void RowInput::load(const Patch& patch, RowTile& tile) {
   stage(staged_ = patch);
 }
 
+std::optional<int64_t> RowInput::step(const Patch& patch, int64_t rows, const RowTile& tile) {
+  if (is_fixed_) return 0;
+  return tile.operands[index_] == buffer_ ? std::nullopt : step_in_place(patch, rows);
+}
+
 void RowInput::stage_stretches(const Patch& patch, int64_t stretch) {
   staged_ = {patch.row, 0, 0, 0};
   const GatherLoop gather = routines().gather[std::countr_zero<uint64_t>(width_)];
@@ -196,9 +207,8 @@ void RowInput::stage(const Patch& patch) {
 
 RowOutput::RowOutput(const RowLayout& layout, const RowJob& job, size_t index, const Tensor& tensor,
                      bool sums, char* buffer, char* spare)
-    : RowOperand(layout, tensor, job.elements, job.type(index), buffer, spare),
+    : RowOperand(layout, job, index, tensor, buffer, spare),
       writer_(tensor, job.type(index), job.elements, layout.axes, layout.traffic),
-      index_(index),
       folds_(sums ? &folds_for(Combiner::kSum, job.type(index)) : nullptr),
       may_be_direct_(!sums && tensor.dtype() == job.type(index) &&
                      layout.traffic != Traffic::kStream),
@@ -215,6 +225,11 @@ void RowOutput::open(const Patch& patch, int64_t piece, RowTile& tile) {
   tile.paces[index_] = RowTile::pace(kGranule);
   offset_ = piece * piece_bytes_;
   if (adds_) start_sums(patch, tile);
+}
+
+std::optional<int64_t> RowOutput::step(const Patch& patch, int64_t rows, const RowTile& /*tile*/) {
+  if (held_.rows > 0) return 0;
+  return is_direct_ ? step_in_place(patch, rows) : std::nullopt;
 }
 
 void RowOutput::start_sums(const Patch& patch, RowTile& tile) {

@@ -45,22 +45,27 @@ class RowOperand {
  public:
   // Adds the memory of the patch after this one to the tile's streams, if that is worth it.
   void look_ahead(const Patch& patch, RowTile& tile);
+  size_t index() const { return index_; }
 
  protected:
   // `spare` is room for one operand, which all of a thread's operands share.
-  RowOperand(const RowLayout& layout, const Tensor& tensor, const Shape& elements, DType type,
+  RowOperand(const RowLayout& layout, const RowJob& job, size_t index, const Tensor& tensor,
              char* buffer, char* spare);
 
   // Of an element of the patch's first row.
   int64_t position(const Patch& patch, int64_t column) const;
   // Whether a patch of one row is one run of memory with this stride. It moves the cursor there.
   bool is_run(const Patch& patch, int64_t stride);
+  // For a row that the program has used where it lies: the bytes to the next one, if so many rows
+  // follow each other in memory.
+  std::optional<int64_t> step_in_place(const Patch& patch, int64_t rows);
   // If the patch is whole granules, in stretches that each have one element: their length. Else 0.
   int64_t stretch_of(const Patch& patch);
   // For kColumns: the hardware does not foresee the jump from the position `at` to a later element.
   void prefetch_later(const Patch& patch, int64_t at);
 
   const RowLayout& layout_;
+  size_t index_;
   Cursor cursor_;
   int64_t width_;  // Of the program's type.
   char* buffer_;
@@ -74,13 +79,15 @@ class RowInput : public RowOperand {
 
   // Sets the tile's operand.
   void load(const Patch& patch, RowTile& tile);
+  // After a run on one row: how far the tile's operand moves for each of the next, up to so many
+  // rows in all. Nothing if they need `load`.
+  std::optional<int64_t> step(const Patch& patch, int64_t rows, const RowTile& tile);
 
  private:
   void stage(const Patch& patch);
   void stage_stretches(const Patch& patch, int64_t stretch);
 
   Reader reader_;
-  size_t index_;
   bool is_direct_;
   bool is_single_;
   const char* readable_end_ = nullptr;  // How far a loop may read past the end of a row.
@@ -97,6 +104,8 @@ class RowOutput : public RowOperand {
   // other.
   void open(const Patch& patch, int64_t piece, RowTile& tile);
   void close(const Patch& patch);
+  // As RowInput::step.
+  std::optional<int64_t> step(const Patch& patch, int64_t rows, const RowTile& tile);
   // Adds the sums that the buffer still holds. A piece must end with it.
   void flush();
 
@@ -106,7 +115,6 @@ class RowOutput : public RowOperand {
   void add(int64_t position, int64_t count, const char* values);
 
   Writer writer_;
-  size_t index_;
   const Folds* folds_;  // Null unless it sums.
   bool may_be_direct_;
   bool is_direct_ = false;

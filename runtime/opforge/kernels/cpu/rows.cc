@@ -212,6 +212,7 @@ class Worker {
         const int64_t columns = std::min(layout_.tile, layout_.length - column);
         run_patch(piece, {row + k, is_along ? 1 : rows, column, columns});
       }
+      if (k == 0 && is_along && layout_.tiles == 1 && try_in_steps(row, rows)) break;
     }
     if (tile_.has_fault) fail<IndexError>(tile_.fault);
     if (!finishes() || first_tile > 0) return;
@@ -219,6 +220,33 @@ class Worker {
       out.access.open(row, rows);
       out.access.close(out.buffer, rows);
     }
+  }
+
+  // The rows after a batch's first, if its operands only move on from row to row. Finding them
+  // anew would take a sixth of a short row's time.
+  bool try_in_steps(int64_t first, int64_t rows) {
+    const Patch patch = {first, 1, 0, layout_.length};
+    int64_t steps[kMaxOperands] = {};
+    const auto has_step = [&](auto& operand) {
+      const std::optional<int64_t> step = operand.step(patch, rows, tile_);
+      steps[operand.index()] = step.value_or(0);
+      return step.has_value();
+    };
+    if (!std::all_of(inputs_.begin(), inputs_.end(), has_step)) return false;
+    if (!std::all_of(outputs_.begin(), outputs_.end(), has_step)) return false;
+    for (const auto& own : row_readers_) steps[own.index] = job_.type(own.index).bytes();
+    for (const auto& own : row_writers_) steps[own.index] = job_.type(own.index).bytes();
+    const size_t operands = job_.sources.size() + job_.sinks.size();
+    for (int64_t row = 1; row < rows; ++row) {
+      for (size_t k = 0; k < operands; ++k) {
+        tile_.operands[k] = static_cast<char*>(tile_.operands[k]) + steps[k];
+      }
+      for (int k = 0; k < tile_.streams; ++k) {
+        tile_.ahead[k].address += tile_.ahead[k].width * layout_.length;
+      }
+      plan_.loop(tile_, job_.program.constants);
+    }
+    return true;
   }
 
   template <class Operands>

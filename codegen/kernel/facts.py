@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ..catalogue.model import Catalogue, Op, TensorArg
 from .functions import COSTLY, FUNCTIONS
@@ -13,6 +13,21 @@ SLOW = COSTLY | {"divide", "reciprocal", "sqrt"}
 
 # Conditions on attributes, each with whether it holds.
 Conditions = frozenset[tuple[Node, bool]]
+
+
+def chained_math(nodes: Sequence[Node]) -> set[Node]:
+    """
+    The math functions among these nodes, which are in order, that feed one another. One loop over
+    such a chain mostly waits for its results, so a loop for each function is faster.
+    """
+    below: dict[Node, frozenset[Node]] = {}  # The nearest functions, the node itself included.
+    chained: set[Node] = set()
+    for node in nodes:
+        nearest = frozenset().union(*(below.get(arg, ()) for arg in node.args))
+        if node.op in COSTLY and nearest:
+            chained |= {node, *nearest}
+        below[node] = frozenset([node]) if node.op in COSTLY else nearest
+    return chained
 
 
 class Floats:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ..catalogue.model import Catalogue, TensorArg
-from .facts import SLOW, all_of, needed_only_if, scalar_inputs
+from .facts import SLOW, all_of, chained_math, needed_only_if, scalar_inputs
 from .functions import ESCAPING
 from .graph import Level, Node
 from .regions import Region, RowPlan, Step, Write
@@ -81,7 +81,10 @@ def _per_row(region: Region, catalogue: Catalogue) -> frozenset[Node]:
 def _kept(
     region: Region, loops: list[list[Node]], per_row: Collection[Node]
 ) -> tuple[frozenset[Node], dict[Node, frozenset[int]]]:
-    """A slow value that two loops need is computed once. So is a choice that has one on a side."""
+    """
+    A slow value that two loops need is computed once. So is a choice that has one on a side. Each
+    function of a chain is kept too, which gives it a loop of its own.
+    """
     varying = [node for node in region.nodes if node not in per_row]
     slow: set[Node] = set()
     reaches_slow: set[Node] = set()
@@ -97,7 +100,7 @@ def _kept(
         for root in roots:
             users[root] |= {step}
             computed_in[root].add(step)
-    kept = set()
+    kept = chained_math([node for node in varying if not region.is_leaf(node)])
     for node in reversed(varying):
         if region.is_leaf(node):
             continue

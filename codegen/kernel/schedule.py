@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..catalogue.model import Catalogue, Op, TensorArg
 from ..diagnostics import CatalogueError
 from ..limits import MAX_OPERANDS
-from .facts import SLOW, Floats
+from .facts import SLOW, Floats, chained_math
 from .functions import SCANS
 from .graph import Level, Node, in_order
 from .program import Program
@@ -44,7 +44,8 @@ def _is_within_limits(region: Region) -> bool:
 def _needs_rows(program: Program) -> bool:
     """
     A lone reduction whose result no element needs has a region of its own, which takes any layout
-    at the speed of memory. So does a mean, if it has no terms to compute.
+    at the speed of memory. So does a mean, if it has no terms to compute. Terms with a chain of
+    math functions are far from that speed, and gain by the loops of a row.
     """
     nodes = in_order(program.roots)
     totals = [node for node in nodes if node.is_total]
@@ -52,6 +53,8 @@ def _needs_rows(program: Program) -> bool:
         return bool(program.saves or program.checks or totals)
     (total,) = totals
     if total.is_pick or program.is_backward or not program.reduced.issuperset(program.results):
+        return True
+    if chained_math([node for node in nodes if node.level == Level.FULL]):
         return True
     return total not in program.results.values() and not is_loaded(program, total.args[0])
 

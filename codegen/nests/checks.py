@@ -20,6 +20,7 @@ class Check:
     loops: tuple[Node, ...]
     reached: Node
     at: Location
+    is_of_recurrence: bool = False
 
     def mapped(self, change: Change) -> "Check":
         loops = tuple(map(change, self.loops))
@@ -38,6 +39,8 @@ def seen_from(
     algebra: Algebra, check: Check, place: Mapping[Node, Node], loops: Sequence[Node], reached: Node
 ) -> Check:
     """An intermediate's check, for a read of it. `place` gives its variables their values there."""
+    if check.is_of_recurrence:  # If it is read at all, all of its steps run.
+        place, loops, reached = {}, list(filter(is_box, loops)), algebra.uniform_part(reached)
     own = [v for v in check.loops if v not in place]
     mapping = algebra.rebound(own, place, loops)
     moved = check.mapped(lambda node: algebra.substituted(node, mapping))

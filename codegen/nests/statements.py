@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..catalogue.model import Op, TensorArg
 from ..diagnostics import CatalogueError
@@ -284,8 +284,7 @@ class StatementParser:
         array.like = algebra.replacer(dict.fromkeys(own, algebra.zero))(value)
         if own:
             self._check_recurrence(written, loops, list(own))
-            self.checks += parser.checks
-            parser.checks = []
+            parser.checks = [replace(check, is_of_recurrence=True) for check in parser.checks]
         self.statements.append(Statement(array, loops, value, loops, algebra.true))
         tensor = parser.tensors[written.name]
         tensor.variables, tensor.checks = loops, tuple(parser.checks)

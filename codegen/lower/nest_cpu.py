@@ -25,6 +25,24 @@ class CpuText(NestText):
     """In a block's scope, the variable's counter is its first value, and `values` names Blocks."""
 
     _rows: Rows | None = None
+    _divisors: dict[str, str]  # The name of each size's.
+
+    def text(self) -> list[str]:
+        self._divisors = {}
+        lines = super().text()
+        made = (f"const cpu::SizeDivisor {name}({size});" for size, name in self._divisors.items())
+        return [*made, *lines]
+
+    def is_prepared_division(self, typed: Typed) -> bool:
+        if typed.op not in ("floor_divide", "remainder") or typed.type != INT64:
+            return False
+        return typed.args[1].op == "leaf" and typed.args[1].node.is_uniform
+
+    def prepared_division(self, op: str, a: Typed, b: Typed) -> str:
+        size = self.value(b)
+        if size not in self._divisors:
+            self._divisors[size] = self.names.fresh("by")
+        return f"{self._divisors[size]}.{op}({self.value(a)})"
 
     def task(self, nest: Nest) -> None:
         self._rows = None
@@ -46,16 +64,24 @@ class CpuText(NestText):
     def _has_rows_alike(self, nest: Nest) -> bool:
         """Whether neighbouring tasks are cut into the same runs, and need no loops but those."""
         statements = nest.statements
-        if len(nest.shared) < 2 or nest.is_scatter or nest.sequence or statements[0].is_check:
-            return False
-        if any(nest.inner(own) or folds_in(own.roots) for own in statements):
+        if len(nest.shared) < 2 or nest.sequence or statements[0].is_check:
             return False
         motions, row = Motions(self, nest.shared[-1]), nest.shared[-2]
+        inner = [variable for own in statements for variable in nest.inner(own)]
+        if (inner and not nest.is_scatter) or row in self.algebra.free_in(inner):
+            return False
+        if any(folds_in(own.roots) for own in statements):
+            return False
         return not any(
             motions.ends_runs(part) or _needs_pass(part) or _is_fold_or_gather(motions, part)
-            for part in motions.parts(statements)
+            for part in motions.parts(root for own in statements for root in self._roots(own))
             if row in self.algebra.free(part.node)
         )
+
+    def _roots(self, statement: Statement) -> Iterator[Typed]:
+        yield from (self.typer.lower(test, BOOL) for test in conjuncts(statement.guard))
+        yield from self.of_access(statement.target, statement.subscripts)
+        yield self.typer.lower(statement.value, self.stored_type(statement))
 
     def is_scalar(self, variables: Iterable[Node]) -> bool:
         return not any(self.stack[self.binding(variable)].lanes for variable in variables)
@@ -125,9 +151,7 @@ class CpuText(NestText):
         with self.block(heading, scope):
             self.line(f"{run.length} = {count} - {run.at};")
             self.define("int64_t", scope.counters[variable], f"{first} + {run.at}")
-            run.cut([*(tests[c] for c in fixed), *needed])
-            for array, subscripts in writes:
-                run.cut_access(array, subscripts)
+            run.cut([*(tests[c] for c in fixed), *needed], writes)
             with self.serially(*rows) if rows else nullcontext(), self.loops((), fixed):
                 yield run, mask
 
@@ -137,11 +161,16 @@ class CpuText(NestText):
         for part in pending:
             if part not in seen and motions.of(part) == Motion.ANY:
                 node = part.node
-                is_early = self.home(node) < len(self.stack) - 1 and _is_worth_keeping(node)
+                is_early = self._is_early(node) and _is_worth_keeping(node)
                 takes_pass = _needs_pass(part) and part is not filled
                 seen[part] = is_early or takes_pass or _is_fold_or_gather(motions, part)
                 pending += () if seen[part] else part.args
         return [part for part, is_ahead in seen.items() if is_ahead]
+
+    def _is_early(self, node: Node) -> bool:
+        """Whether it stays the same through the loops around the runs, and through joined rows."""
+        is_of_one_row = self._rows is not None and self._rows[0] in self.algebra.free(node)
+        return self.home(node) < len(self.stack) - 1 and not is_of_one_row
 
     def _block(self, motions: Motions, typed: Typed) -> str:
         node = typed.node
@@ -204,17 +233,15 @@ class CpuText(NestText):
         last = self.lanes.of_fold(fold)
         if last is None:
             return f"{self.running(node, fold.variables)}.value()"
-        total = self._totals(node, "cpu::OneTotal")
+        total = self._totals(node, "cpu::OneTotal", "cpu::OneSearch")
         order = sorted(fold.variables, key=lambda variable: variable is last)
         with self.loops(order, conjuncts(fold.mask), self._in_blocks) as conditions:
-            if fold.how.is_search:
-                self.line(f"{total}.reach({self._block_of(last)[1]});")
-            self._take(total, node, last, conditions, is_one=not fold.how.is_search)
+            self._take(total, node, last, conditions, is_one=True)
         return f"{total}.value()"
 
-    def _totals(self, node: Node, kind: str) -> str:
+    def _totals(self, node: Node, plain: str, search: str) -> str:
         total = self.names.fresh("totals")
-        self.line(f"{self.total_type(node, kind, 'cpu::Searches')} {total};")
+        self.line(f"{self.total_type(node, plain, search)} {total};")
         return total
 
     def _take(
@@ -232,7 +259,7 @@ class CpuText(NestText):
                 self.line(f"{total}.end_run({run.length});")
 
     def _fold_in_lanes(self, variable: Node, node: Node) -> str:
-        fold, total = Fold.of(node), self._totals(node, "cpu::Totals")
+        fold, total = Fold.of(node), self._totals(node, "cpu::Totals", "cpu::Searches")
         is_own = self.lanes.prefers_own(fold, variable)
         if is_own is not self.algebra.false:
             with self.loops((), conjuncts(is_own)), self._lane_by_lane(variable) as at:
@@ -293,6 +320,7 @@ class CpuText(NestText):
             opened = f"{room}.lanes" if statement.adds else f"{name}.open({place})"
             pointer, result = self.names.fresh(f"{name}_lanes"), self.names.fresh("result")
             self.line(f"auto* const {pointer} = {opened};")
+            run.prefetch_after(self.algebra.read(statement.target, statement.subscripts), name)
             results.append(f"const {machine(typed.type)} {result} = {text};")
             stores.append(f"{pointer}[lane] = {result};")
             closing.append(f"{name}.{'add' if statement.adds else 'close'}({place}, {run.length});")

@@ -8,10 +8,10 @@ _ROWS_AHEAD = 4
 
 
 def later_row(text: NestText, lanes: Node, read: Node) -> Node | None:
-    """The same read a few turns of a loop later, or None if a prefetch would not repay."""
+    """The same access a few turns of a loop later, or None if a prefetch would not repay."""
     algebra, free = text.algebra, text.algebra.free(read)
     chosen = algebra.free_in(filter(algebra.is_from_data, read.args))
-    is_used_once = all(free.issuperset(scope.counters) for scope in text.stack)
+    is_used_once = all(free.union(text.parts).issuperset(scope.counters) for scope in text.stack)
     is_cheap = not folds_in(read.args) and all(
         _is_ready(text, r.value) for r in reads_in(read.args)
     )

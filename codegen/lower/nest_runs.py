@@ -1,17 +1,18 @@
-"""One loop over the CPU's lanes. runtime/opforge/kernels/cpu/nest.h explains blocks and runs."""
+"""One loop over the CPU's lanes. runtime/opforge/kernels/cpu/nest_runs.h explains its runs."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from enum import IntEnum
 
-from ..catalogue.dtypes import BOOL, INT64
+from ..catalogue.dtypes import INT64
 from ..kernel.emit import Emitter
 from ..kernel.functions import COMPARISONS
 from ..kernel.graph import Node
 from ..kernel.typer import Typed
-from ..nests.algebra import conjuncts, is_by_small_literal
-from ..nests.model import Array, Statement
+from ..nests.algebra import is_by_small_literal
+from ..nests.lanes import Access
+from ..nests.model import Array
 from ..nests.unrolling import MOST_COPIES
 from .nest_prefetch import later_row
 from .nest_text import NestText, converted, machine, plus, times
@@ -35,6 +36,7 @@ class Motions:
         self.text = text
         self.variable = variable
         self.of = functools.cache(self._of)
+        self.leader = functools.cache(self._leader)
 
     def moves(self, node: Node) -> bool:
         return self.variable in self.text.algebra.free(node)
@@ -86,7 +88,7 @@ class Motions:
         is_steady = not self.moves(algebra.add(subscripts[-1], self.variable, -pace))
         return pace if is_steady and 1 < pace <= MOST_COPIES else 1
 
-    def leader(self, read: Node) -> tuple[Node, int] | None:
+    def _leader(self, read: Node) -> tuple[Node, int] | None:
         """
         For a read at `k * variable + rest`: the read without `rest`, and `rest`. None unless all k
         neighbours are sure to lie inside, so that one pointer serves them.
@@ -109,25 +111,15 @@ class Motions:
         """Whether its motion may hold for only some of the lanes."""
         return self.of(typed) != Motion.ANY and Motion.AFFINE in map(self.of, typed.args)
 
-    def parts(self, statements: Sequence[Statement]) -> list[Typed]:
-        """All that they compute and that moves, with the subscripts and the tests of those."""
-        text = self.text
-
-        def of_access(array: Array, subscripts: Sequence[Node]) -> Iterator[Typed]:
-            yield from (text.typer.lower(place, INT64) for place in subscripts)
-            yield from (text.typer.lower(c, BOOL) for c in text.inside(array, subscripts))
-
-        pending: list[Typed] = []
-        for own in statements:
-            pending += (text.typer.lower(c, BOOL) for c in conjuncts(own.guard))
-            pending += of_access(own.target, own.subscripts)
-            pending.append(text.typer.lower(own.value, text.stored_type(own)))
+    def parts(self, roots: Iterable[Typed], skipped: Container[Typed] = ()) -> list[Typed]:
+        """All that moves and that these need, with what their reads do."""
+        pending = list(roots)
         found: dict[Typed, None] = {}
         for typed in pending:
-            if typed not in found and self.moves(typed.node):
-                found[typed] = None
-                is_read = typed.op == "leaf" and typed.node.op == "read"
-                pending += of_access(typed.node.value, typed.node.args) if is_read else typed.args
+            if typed not in found and typed not in skipped and self.moves(typed.node):
+                found[typed], node = None, typed.node
+                is_read = typed.op == "leaf" and node.op == "read"
+                pending += self.text.of_access(node.value, node.args) if is_read else typed.args
         return list(found)
 
 
@@ -141,37 +133,26 @@ class Run:
         self.blocks = blocks
         self.at = at
         self.length = length
-        self.is_cut = False
-        self._seen: set[object] = set()
+        self._seen: set[str] = set()
         self._pointers: dict[Node, str] = {}
+        self._later: list[str] = []  # What the next loop over lanes is to prefetch.
         self._choices: dict[Typed, str] = {}
 
     # ---- Its length.
 
-    def cut(self, roots: Iterable[Typed]) -> None:
-        """Shortens it until the motions of these values hold."""
-        text = self.text
-        for typed in roots:
-            if typed in self._seen or typed in self.blocks or not self.motions.moves(typed.node):
-                continue
-            self._seen.add(typed)
+    def cut(self, roots: Iterable[Typed], accesses: Iterable[Access]) -> None:
+        """Shortens it until the motions of these values hold, and these accesses fit it."""
+        for typed in self.motions.parts(roots, self.blocks):
             if typed.op == "leaf" and typed.node.op == "read":
-                read = typed.node
-                self.cut_access(read.value, read.args)
-                self.cut(
-                    text.typer.lower(c, BOOL)
-                    for c in text.inside(read.value, read.args)
-                    if not text.is_known(c)
-                )
-            self.cut(typed.args)
+                self._cut_access(typed.node.value, typed.node.args)
             if self.motions.ends_runs(typed):
                 self._cut_at(typed)
+        for access in accesses:
+            self._cut_access(*access)
 
-    def cut_access(self, array: Array, subscripts: Sequence[Node]) -> None:
-        self.cut(self.text.typer.lower(place, INT64) for place in subscripts)
-        if (
-            pace := self.motions.pace(array, subscripts)
-        ) > 1:  # All that lies between must fit a Block.
+    def _cut_access(self, array: Array, subscripts: Sequence[Node]) -> None:
+        pace = self.motions.pace(array, subscripts)
+        if pace > 1:  # All that lies between must fit a Block.
             self._shorten(f"cpu::lanes_left(0, {self.length}, cpu::kNestLanes / {pace})")
         if self.text.operands.is_batched(array) and subscripts[0] is self.motions.variable:
             self._shorten(
@@ -182,6 +163,8 @@ class Run:
         value, op, (a, *_), b = self.text.value, typed.op, typed.args, typed.args[-1]
         if op in ("floor_divide", "remainder"):
             rest = f"math::remainder({value(a)}, {value(b)})"
+            if self.text.is_prepared_division(typed):
+                rest = self.text.prepared_division("remainder", a, b)
             self._shorten(f"cpu::until_multiple({self.length}, {rest}, {value(b)}, {self.step(a)})")
         if op == "abs":
             self._shorten(f"cpu::until_crossing({self.length}, {value(a)}, 0, {self.step(a)})")
@@ -198,7 +181,6 @@ class Run:
     def _shorten(self, call: str) -> None:
         if call not in self._seen:
             self._seen.add(call)
-            self.is_cut = True
             self.text.line(f"{self.length} = {call};")
 
     def step(self, typed: Typed) -> str:
@@ -244,16 +226,16 @@ class Run:
     def _pointer(self, read: Node) -> str:
         if read not in self._pointers:
             with self.text.at_home(read):
-                self._prefetch_after(read)
+                self.prefetch_after(read, self.text.array(read.value))
                 self._pointers[read] = self._new_pointer(read)
         return self._pointers[read]
 
-    def _prefetch_after(self, read: Node) -> None:
+    def prefetch_after(self, read: Node, name: str) -> None:
         is_row = Motion.ANY not in map(self.motions.of_number, read.args)
         if is_row and (later := later_row(self.text, self.motions.variable, read)):
-            name = self.text.array(read.value)
-            offset, step = self.address(name, read.value, later.args)
-            self.text.line(f"{name}.prefetch({offset}, {step}, {self.length});")
+            place = ", ".join(self.address(name, read.value, later.args))
+            label = self.text.names.fresh(f"{name}_later")
+            self._later.append(self.text.define("auto", label, f"{name}.later({place})"))
 
     def _new_pointer(self, read: Node) -> str:
         text, array = self.text, read.value
@@ -261,9 +243,8 @@ class Run:
         inside = text.holds(text.inside(array, read.args))
         offset, step = self.address(name, array, read.args)
         call, length = f"lanes({room}, {inside}, {offset}, {step}", self.length
-        if (
-            pace := self.motions.pace(array, read.args)
-        ) > 1:  # Vectors load what lies between, too.
+        pace = self.motions.pace(array, read.args)
+        if pace > 1:  # Vectors load what lies between, too.
             stride = dict(text.strided(name, array, read.args))[read.args[-1]]
             call = f"lanes({room}, {inside}, {offset}, {stride}"
             is_whole = self.motions.leader(read) is not None
@@ -329,6 +310,11 @@ class Run:
         """With a pass, the loop may run twice."""
         heading = f"for (int lane = 0; lane < {self.length}; ++lane) {{"
         loop = ["OPFORGE_INDEPENDENT", heading, *lines, "}"]
+        if self._later:
+            body = "[&](int lane) __attribute__((always_inline)) {"
+            closing = f"}}, {', '.join(self._later)});"
+            loop = [f"cpu::while_prefetching({self.length}, {body}", *lines, closing]
+            self._later = []
         if has_pass:
             loop = [
                 "cpu::with_pass([&](auto&& pass) __attribute__((always_inline)) {",

@@ -72,6 +72,14 @@ class NestText:
     def fold(self, node: Node) -> str:
         raise NotImplementedError
 
+    def is_prepared_division(self, typed: Typed) -> bool:
+        """Whether `prepared_division` writes it."""
+        del typed
+        return False
+
+    def prepared_division(self, op: str, a: Typed, b: Typed) -> str:
+        raise NotImplementedError
+
     def is_scalar(self, variables: Iterable[Node]) -> bool:
         """Whether each has one value here, and not one for each of the CPU's lanes."""
         del variables
@@ -118,7 +126,9 @@ class NestText:
         return next((scope.values[key] for scope in scopes if key in scope.values), None)
 
     def is_known(self, condition: Node) -> bool:
-        return any(condition in scope.known for scope in self.stack[self._innermost(condition) :])
+        """Not if a variable that it names has been bound again since."""
+        depths = [k for k, scope in enumerate(self.stack) if condition in scope.known]
+        return bool(depths) and depths[-1] >= self._innermost(condition)
 
     # ---- Values.
 
@@ -142,13 +152,19 @@ class NestText:
         if name := self.found(typed):
             return name
         with self.at_home(typed.node) as scope:
-            outside = {part: self.value(part) for part in self._frontier(typed)}
-            emitter = Emitter(
-                outside.__getitem__, self.names, self.members.surroundings, outside.__contains__
-            )
-            name = emitter.named(typed)
-            scope.lines += emitter.lines
-            scope.values[typed] = name
+            scope.values[typed] = self._computed(typed)
+        return scope.values[typed]
+
+    def _computed(self, typed: Typed) -> str:
+        if self.is_prepared_division(typed):
+            text = self.prepared_division(typed.op, *typed.args)
+            return self.define("int64_t", self.names.of(typed.node, "v"), text)
+        outside = {part: self.value(part) for part in self._frontier(typed)}
+        emitter = Emitter(
+            outside.__getitem__, self.names, self.members.surroundings, outside.__contains__
+        )
+        name = emitter.named(typed)
+        self.stack[-1].lines += emitter.lines
         return name
 
     def _frontier(self, root: Typed) -> list[Typed]:
@@ -156,9 +172,8 @@ class NestText:
         depth, pending, seen = len(self.stack) - 1, list(root.args), {}
         for part in pending:
             if part not in seen and part.op != "literal":
-                seen[part] = (
-                    part.op == "leaf" or bool(self.found(part)) or self.home(part.node) < depth
-                )
+                is_apart = part.op == "leaf" or self.is_prepared_division(part)
+                seen[part] = is_apart or bool(self.found(part)) or self.home(part.node) < depth
                 pending += () if seen[part] else part.args
         return [part for part, is_outside in seen.items() if is_outside]
 
@@ -183,6 +198,12 @@ class NestText:
 
     def inside(self, array: Array, subscripts: Sequence[Node]) -> list[Node]:
         return conjuncts(self.algebra.inside(array, subscripts))
+
+    def of_access(self, array: Array, subscripts: Sequence[Node]) -> Iterator[Typed]:
+        """Its subscripts, and the tests of those that are still open here."""
+        yield from (self.typer.lower(place, INT64) for place in subscripts)
+        tests = self.inside(array, subscripts)
+        yield from (self.typer.lower(test, BOOL) for test in tests if not self.is_known(test))
 
     def strided(
         self, name: str, array: Array, subscripts: Sequence[Node]
@@ -300,20 +321,20 @@ class NestText:
     def bind_task(self, nest: Nest, variables: Sequence[Node]) -> None:
         counters = self.stack[0].counters
         if has_parts(nest):
-            counters |= dict(zip(self._parts, ("task[0]", "(task.parts() - 1)"), strict=True))
+            counters |= dict(zip(self.parts, ("task[0]", "(task.parts() - 1)"), strict=True))
         for place, variable in enumerate(variables, has_parts(nest)):
             counters[variable] = self.define(
                 "int64_t", self.names.of(variable, "j"), f"task[{place}]"
             )
 
     @property
-    def _parts(self) -> list[Node]:
+    def parts(self) -> list[Node]:
         """Two variables: the task's part, and the mask that gives an element's."""
         algebra = self.algebra
         return [algebra.variable(algebra.graph.literal(n), algebra.endless, ()) for n in (1, 2)]
 
     def is_own_part(self, nest: Nest, unusable: Node | None = None) -> Node:
-        algebra, (part, mask) = self.algebra, self._parts
+        algebra, (part, mask) = self.algebra, self.parts
         key = algebra.zero
         for place in nest.statements[0].subscripts:
             if not algebra.free(place) <= set(nest.shared) and unusable not in algebra.free(place):

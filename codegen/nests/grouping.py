@@ -76,9 +76,10 @@ class Grouping:
         return [s for s in free if not (has_checks and s.target.arg)] or free
 
     def _grown(self, nest: Nest) -> Nest:
-        while not nest.is_scatter and not nest.statements[0].is_check:
+        join = self._joined_scatter if nest.is_scatter else self._joined
+        while not nest.statements[0].is_check:
             options = (s for s in self._ready() if isinstance(s, Statement))
-            larger = next(filter(None, (self._joined(nest, option) for option in options)), None)
+            larger = next(filter(None, (join(nest, option) for option in options)), None)
             if larger is None:
                 break
             nest = larger
@@ -139,6 +140,15 @@ class Grouping:
         return False
 
     # ---- One more statement.
+
+    def _joined_scatter(self, nest: Nest, statement: Statement) -> Nest | None:
+        """Writes to the same places of other arrays share the work of finding those places."""
+        first, statements = nest.statements[0], (*nest.statements, statement)
+        is_alike = (statement.loops, statement.subscripts) == (first.loops, first.subscripts)
+        is_apart = not any(self.conflicts(own, statement) for own in nest.statements)
+        fits = operand_count(statements) <= MAX_NEST_OPERANDS // 2
+        can_join = is_alike and is_apart and fits and not statement.is_check
+        return replace(nest, statements=statements) if can_join else None
 
     def _joined(self, nest: Nest, statement: Statement) -> Nest | None:
         statements, alone = (*nest.statements, statement), self._alone(statement)
@@ -225,8 +235,11 @@ class Grouping:
                 self.storage[own.target] = Storage(tuple(order))
         elif nest.is_scatter:
             last = first.loops[-1]
-        elif not inner or first.is_check:
-            last = next(iter(nest.shared[-1:]), None) if first.is_check else lane_variable(first)
+        elif first.is_check:
+            last = next(iter(nest.shared[-1:]), None)
+        elif not inner:
+            folds = folds_in(root for statement in nest.statements for root in statement.roots)
+            last = self.lanes.across(list(map(Fold.of, folds)), lane_variable(first), nest.shared)
         if last not in nest.shared or any(
             last in self.algebra.free(v) and nest.is_scatter for v in inner
         ):

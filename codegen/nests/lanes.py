@@ -77,6 +77,23 @@ class Lanes:
         free = self.algebra.free_in
         return [a for a in accesses_in(fold.body) if not free(a[1]).isdisjoint(fold.variables)]
 
+    def across(
+        self, folds: Sequence[Fold], usual: Node | None, others: Sequence[Node]
+    ) -> Node | None:
+        """
+        The variable for the lanes of statements with these reductions. The target is written once
+        for many terms, so another one serves better if only that spares the terms from gathering.
+        """
+        accesses = [access for fold in folds for access in self._own_accesses(fold)]
+
+        def gathers(variable: Node | None) -> bool:
+            return not variable or any(self.cost(variable, a) == _SCATTERED for a in accesses)
+
+        if not usual or not gathers(usual) or not all(gathers(self.of_fold(f)) for f in folds):
+            return usual
+        options = (v for v in others if not is_short(v) and not self.scatters(v, accesses))
+        return next((variable for variable in options if not gathers(variable)), usual)
+
     def runs_across(self, fold: Fold, outer: Node) -> bool:
         """Whether it reads along the memory's rows, where `outer` would jump from row to row."""
         own, accesses = self.of_fold(fold), self._own_accesses(fold)

@@ -3,8 +3,6 @@ Kernels with subscripts, at sizes around those where the CPU's loops change thei
 are small integers, so every order of a sum gives the same result.
 """
 
-import json
-
 import numpy as np
 import opforge as of
 import pytest
@@ -62,16 +60,24 @@ KERNELS = {
         "y[b, r, d] = sum(x[b, k[j], d] for j in range(k[r], R))",
         lambda x, k: np.flip(np.flip(x[:, k], 1).cumsum(1), 1)[:, k],
     ),
+    "scattered_rows": (
+        "y[b, k[r], d] += x[b, r, d]",
+        lambda x, k: (k == np.arange(len(k))[:, None]) @ x,
+    ),
+    "scattered_planes": (
+        "y[k[b % R] % B, r, d] += x[b, r, d] * x[0, r, d]",
+        lambda x, k: np.tensordot(
+            np.resize(k, len(x)) % len(x) == np.arange(len(x))[:, None], x * x[0], 1
+        ),
+    ),
 }
 SHAPES = [(3, 5, 2), (2, 37, 64), (7, 211, 66), (2, 3, 254), (1, 9, 514), (3, 2, 1300)]
 
 
 @pytest.fixture(scope="module")
-def ops(tmp_path_factory):
+def ops(load_entries):
     entries = {name: SIGNATURE | {"kernel": own[0]} for name, own in KERNELS.items()}
-    path = tmp_path_factory.mktemp("loops") / "loops.yaml"
-    path.write_text(json.dumps({"version": 1, "ops": entries}))
-    yield of.load(path, quiet=True)
+    yield load_entries(entries)
     of.set_num_threads(0)
 
 
@@ -87,3 +93,25 @@ def test_values_for_any_size_layout_and_threads(name, ops):
             of.set_num_threads(threads)
             got, wanted = getattr(ops, name)(given, k), of.astype(expected, given.dtype)
             np.testing.assert_array_equal(*(of.astype(y, of.float32) for y in (got, wanted)))
+
+
+@pytest.mark.parametrize("search", ["argmax", "argmin"])
+def test_a_search_finds_the_first_extreme_of_the_terms_that_count(search, load_entries):
+    entry = {
+        "inputs": {"x": "float32", "counts": "bool"},
+        "outputs": {"y": "int64"},
+        "dims": {"x": ["R", "N"], "counts": ["R", "N"]},
+        "shape": "[R]",
+        "kernel": f"y[r] = {search}(x[r, j] for j in range(N) if counts[r, j])",
+        "grad": "none",
+    }
+    op, random = load_entries({"search": entry}).search, np.random.default_rng(0)
+    for length in (9, 64, 255, 513, 3000):
+        x = random.integers(-400, 400, (24, length)).astype(np.float32)
+        x[:4], x[4:8] = np.inf, -np.inf  # All terms are as poor as a place without one.
+        x[8:12][random.random((4, length)) < 0.01] = np.nan
+        counts = random.random(x.shape) < np.resize([1, 0.5, 0.01, 0], (24, 1))
+        counts[:, -1] = True
+        places = [np.flatnonzero(row) for row in counts]
+        wanted = [own[getattr(np, search)(row[own])] for row, own in zip(x, places, strict=True)]
+        assert op(x, counts).tolist() == wanted

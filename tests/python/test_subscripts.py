@@ -1,7 +1,5 @@
 """What kernels with subscripts mean: at the edges of their axes, on bad calls, and as layers."""
 
-import json
-
 import numpy as np
 import opforge as of
 import opforge.torch
@@ -30,6 +28,10 @@ KERNELS = {
     "searches": ("y[i] = argmin(x[j] for j in range(i, N))", [1, 1, 3, 3]),
     "starts_at_a_search": ("y[i] = x[i % 2 + argmin(x[j] for j in range(N))]", [-2, 8, -2, 8]),
     "runs_backwards": ("y[i] = x[i] - y[i + 2]", [-5, -3, 8, 1]),
+    "skips_a_recurrence": (
+        "h[i] = h[i - 1] + x[k[i]]\ny[i] = h[i] if N > 4 else x[i]",
+        X,
+    ),
     "drops_a_write": ("y[3 * i - 1] = x[i]", [0, 0, -2, 0]),
     "keeps_the_last_write": ("if k[i] > 0:\n  y[k[i]] = x[i]", [0, 1, 0, -2]),
     "adds_up": ("y[abs(k[i]) % N] += x[i]", [8, 4, 0, -2]),
@@ -47,6 +49,8 @@ KERNELS = {
 REFUSED = {
     "negative_index": ("y[i] = x[k[i]]", IndexError, "-4"),
     "through_a_bound": ("y[i] = sum(x[j] for j in range(k[i] + 2))", IndexError, "4"),
+    "in_a_recurrence": ("h[i] = h[i - 1] + x[k[i]]\ny[i] = 2 * h[i]", IndexError, "-4"),
+    "in_an_outputs_steps": ("y[i] = y[i - 1] + x[k[i]]", IndexError, "-4"),
     "scatters_outside": ("y[k[i]] += x[i]", IndexError, "-4"),
     "too_long_a_range": ("y[i] = sum(x[j] for j in range(5))", ValueError, "5.*4"),
     "searches_nothing": ("y[i] = argmax(x[j] for j in range(i))", ValueError, "no terms"),
@@ -54,11 +58,9 @@ REFUSED = {
 
 
 @pytest.fixture(scope="module")
-def small(tmp_path_factory):
+def small(load_entries):
     ops = {name: SIGNATURE | {"kernel": own[0]} for name, own in (KERNELS | REFUSED).items()}
-    path = tmp_path_factory.mktemp("small") / "small.yaml"
-    path.write_text(json.dumps({"version": 1, "ops": ops}))
-    return of.load(path, quiet=True)
+    return load_entries(ops)
 
 
 @pytest.fixture(scope="module")
@@ -79,13 +81,25 @@ def test_a_bad_call_names_the_op_and_the_values(name, small, device):
         getattr(small, name)(of.asarray(X, device=device), of.asarray(K, device=device)).tolist()
 
 
-def test_one_search_for_all_elements_has_a_gradient(tmp_path, device):
+def test_one_search_for_all_elements_has_a_gradient(load_entries, device):
     kernel = "y[i] = first_max(sum(x[2 * j + m] for m in range(2)) for j in range(N // 2))"
     entry = SIGNATURE | {"kernel": kernel, "grad": "auto"}
-    (tmp_path / "top.yaml").write_text(json.dumps({"version": 1, "ops": {"top": entry}}))
-    top, k = of.load(tmp_path / "top.yaml", quiet=True).top, of.asarray(K, device=device)
+    top, k = load_entries({"top": entry}).top, of.asarray(K, device=device)
     gradient = of.grad(lambda x: of.sum(top(x, k)))(of.asarray([3.0, 8, 10, 1], device=device))
     assert gradient.tolist() == [4, 4, 0, 0]
+
+
+def test_an_index_is_divided_by_any_number_as_in_python(load_entries, device):
+    numbers = {"attrs": {"start": {"type": "int"}, "by": {"type": "int"}}}
+    kernel = "q[i] = (k[0] + start) // by + i\nr[i] = (k[0] + start) % by + i"
+    entry = SIGNATURE | numbers | {"outputs": {"q": "int64", "r": "int64"}, "kernel": kernel}
+    divided = load_entries({"divided": entry}).divided
+    inputs = of.zeros([2], dtype=of.float64, device=device), of.asarray([0, 0], device=device)
+    sizes = [1, 2, 3, 7, 641, 2**30 + 1, 2**31 - 1, 2**31, 2**32 + 3, 2**62]
+    for by in (*sizes, -1, -7, 0):
+        for start in (0, -1, -8, 2**31 - 2, *sizes):
+            got = [own.tolist()[0] for own in divided(*inputs, start=start, by=by)]
+            assert got == (list(divmod(start, by)) if by else [0, 0]), (start, by)
 
 
 def test_dims_name_both_inputs_that_disagree(small):
@@ -104,12 +118,11 @@ BANDS = {
 
 
 @pytest.mark.parametrize("band", BANDS)
-def test_a_band_and_its_gradient_do_not_visit_all_pairs(band, tmp_path):
+def test_a_band_and_its_gradient_do_not_visit_all_pairs(band, load_entries):
     """There are 10^13 of them, so otherwise this would not end."""
     entry = SIGNATURE | {"kernel": f"y[i] = {BANDS[band]}", "grad": "auto"}
     entry["dims"] = {"x": ["N"], "k": ["M"]}
-    (tmp_path / "band.yaml").write_text(json.dumps({"version": 1, "ops": {"band": entry}}))
-    op = of.load(tmp_path / "band.yaml", quiet=True).band
+    op = load_entries({"band": entry}).band
     x = of.arange(3e6)
     y, pull = of.vjp(lambda x: op(x, of.astype(x, of.int64)), x)
     assert of.all(y == x) and of.all(pull(x)[0] == x)

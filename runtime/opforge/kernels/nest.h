@@ -51,6 +51,7 @@ struct Running<Combiner::kSum, T, true> {
     part = count = 0;
   }
   OPFORGE_INLINE T value() const { return static_cast<T>(whole + part); }
+  OPFORGE_INLINE bool is_empty() const { return count == 0 && whole == 0; }
 
   double whole = 0;
   T part = 0;

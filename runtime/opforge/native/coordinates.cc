@@ -3,7 +3,7 @@
 #include "opforge/device/memory.h"
 #include "opforge/device/threads.h"
 #include "opforge/dispatch/transfer.h"
-#include "opforge/kernels/cuda/operand.h"
+#include "opforge/kernels/divisor.h"
 #include "opforge/kernels/families.h"
 #include "opforge/native/cpu/flags.h"
 #include "opforge/native/native.h"
@@ -52,7 +52,7 @@ class Mask {
 };
 
 // Leaves each position's coordinate on an axis of `size` in `coordinates`, and the rest in place.
-void split_off(std::span<int64_t> positions, int64_t* coordinates, const cuda::Divisor size) {
+void split_off(std::span<int64_t> positions, int64_t* coordinates, const Divisor size) {
   for (int64_t& position : positions) *coordinates++ = size.split(position);
 }
 
@@ -68,7 +68,7 @@ void true_coordinates(const Call& call) {
   const Mask mask(flags_on_host(call.input(0)));
   const int64_t count = mask.before(mask.pieces());
   SmallVector<Tensor, 4> axes;
-  SmallVector<cuda::Divisor, 4> sizes;
+  SmallVector<Divisor, 4> sizes;
   for (const int64_t size : shape) {
     axes.push_back(allocate({count}, dtype_of<int64_t>()));
     sizes.emplace_back(std::max<int64_t>(size, 1));

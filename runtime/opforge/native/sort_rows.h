@@ -41,7 +41,7 @@ class Rows {
     const Walk starts = walk(tensor, tensor.shape(), others);
     starts_.rank = starts.rank;
     for (int i = 0; i < starts.rank; ++i) {
-      starts_.size[i] = cuda::Divisor(starts.size[i]);
+      starts_.size[i] = Divisor(starts.size[i]);
       starts_.stride[i] = starts.stride[i];
     }
   }

@@ -56,15 +56,19 @@ struct Split {
     const double wanted = nest.work * static_cast<double>(points) / kWorkOfAThread;
     workers = static_cast<int>(std::clamp<double>(wanted, 1, threads));
     if (nest.has_lanes) {
-      const int64_t fair = ceil_div(extents.back(), ceil_div(workers, others));
+      // Parts keep the rows whole, so that finding a row's place is not done twice.
+      const int sharers = nest.has_parts ? 1 : workers;
+      const int64_t fair = ceil_div(extents.back(), ceil_div(sharers, others));
       const int64_t most = std::clamp<int64_t>(kRowsInCache / nest.width, 1, kNestLanes);
       const int64_t blocks = ceil_div(extents.back(), std::min(fair, most));
       const int64_t even = ceil_div(
-          extents.back(), others < workers * 4 ? ceil_div(blocks, workers) * workers : blocks);
+          extents.back(), others < sharers * 4 ? ceil_div(blocks, sharers) * sharers : blocks);
       lanes = static_cast<int>(std::min(ceil_div(even, kFewestLanes) * kFewestLanes, most));
       extents.back() = ceil_div(extents.back(), lanes);
     }
-    while (nest.has_parts && element_count(extents) * parts * 2 <= workers) parts *= 2;
+    // So few tasks would be shared unevenly.
+    const auto are_few = [&] { return element_count(extents) * parts <= workers * 2; };
+    while (nest.has_parts && parts * 2 <= workers && are_few()) parts *= 2;
     if (nest.has_parts) {
       extents.push_back(parts);
       std::rotate(extents.begin(), extents.end() - 1, extents.end());

@@ -43,7 +43,7 @@ class ContractionGrid {
     Axes(const Contraction& job, const Ints& axes) {
       for (size_t k = axes.size(); k-- > 0; ++rank) {
         const Contraction::Axis& axis = job.axes[axes[k]];
-        sizes[rank] = cuda::Divisor(axis.size);
+        sizes[rank] = Divisor(axis.size);
         std::copy_n(axis.stride, kRoles, strides[rank]);
         count *= axis.size;
       }
@@ -60,7 +60,7 @@ class ContractionGrid {
 
     int rank = 0;
     int64_t count = 1;
-    cuda::Divisor sizes[kMostGridAxes];
+    Divisor sizes[kMostGridAxes];
     int64_t strides[kMostGridAxes][kRoles] = {};
   };
 

@@ -38,14 +38,14 @@ class ProductGrid {
 
  private:
   void add_axis(const BatchAxis& axis) {
-    sizes_[rank_] = cuda::Divisor(axis.size);
+    sizes_[rank_] = Divisor(axis.size);
     axes_[rank_++] = axis;
   }
 
   Product first_;
   int64_t count_;
   int rank_ = 0;
-  cuda::Divisor sizes_[kMaxRank];
+  Divisor sizes_[kMaxRank];
   BatchAxis axes_[kMaxRank] = {};
 };
 

@@ -84,7 +84,7 @@ class SortPlan {
   static constexpr int kCodeBits = 8 * sizeof(Code);
 
   RowGroup group(int64_t first_row, int64_t rows) const {
-    return {first_row, rows * job_.length(), cuda::Divisor(job_.length())};
+    return {first_row, rows * job_.length(), Divisor(job_.length())};
   }
 
   template <class Step>

@@ -10,7 +10,7 @@ namespace opforge::native {
 struct RowGroup {
   int64_t first_row;
   int64_t count;
-  cuda::Divisor length;
+  Divisor length;
 };
 
 // One thread for each position. Its step is given the row within the group, and the column.

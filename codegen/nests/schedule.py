@@ -85,7 +85,9 @@ class _Scheduler:
         # A gradient's scatter of products stays one: the runtime does those with any stride.
         kept = self.products.of_targets(statements, self.updates)
         statements = transposed(
-            algebra, [replace(s, in_any_order=False) if s in kept else s for s in statements]
+            algebra,
+            [replace(s, in_any_order=False) if s in kept else s for s in statements],
+            self._is_small,
         )
         statements = without_dead(inlined(algebra, statements), set(outputs))
         chain = None if self.updates else chained(self.products, statements, outputs)

@@ -1,9 +1,10 @@
-"""Gives a reduction an array of its own where a statement would compute it again and again."""
+"""Gives a costly value an array of its own where a statement would compute it again and again."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 
-from ..kernel.graph import Node
+from ..kernel.functions import COSTLY
+from ..kernel.graph import OF_LOOPS, Node, in_order
 from ..limits import MAX_RANK
 from .algebra import Algebra
 from .lanes import Lanes, accesses_in
@@ -26,6 +27,19 @@ def read_as(algebra: Algebra, definition: Statement, places: Mapping[Node, Node]
     return algebra.read(definition.target, (places[variable] for variable in definition.loops))
 
 
+def costly_parts(algebra: Algebra, root: Node, variables: Sequence[Node]) -> list[Node]:
+    """The largest values within it that take a math function, and lack some of these variables."""
+
+    def is_part(node: Node) -> bool:
+        return node.op in OF_LOOPS or not algebra.free(node).issuperset(variables)
+
+    def takes_math(part: Node) -> bool:
+        nodes = in_order([part], lambda node: node.is_uniform or node.op in OF_LOOPS)
+        return any(n.op in COSTLY and not n.is_uniform and not algebra.is_wide(n) for n in nodes)
+
+    return [node for node in in_order([root], is_part) if is_part(node) and takes_math(node)]
+
+
 class Store:
     """`statements` grows by the definitions of the arrays that it makes."""
 
@@ -34,19 +48,19 @@ class Store:
         self.statements: list[Statement] = []
         self._definitions: dict[Node, Statement] = {}
 
-    def can_take(self, fold: Node, user: Statement) -> bool:
-        free = self.algebra.free(fold)
+    def can_take(self, node: Node, user: Statement) -> bool:
+        free = self.algebra.free(node)
         return (
-            all(map(is_box, free)) and len(free) <= MAX_RANK and not reads_in([fold], user.target)
+            all(map(is_box, free)) and len(free) <= MAX_RANK and not reads_in([node], user.target)
         )
 
-    def read_of(self, fold: Node, context: Sequence[Node]) -> Node:
+    def read_of(self, node: Node, context: Sequence[Node]) -> Node:
         algebra = self.algebra
-        own = [variable for variable in dict.fromkeys(context) if variable in algebra.free(fold)]
+        own = [variable for variable in dict.fromkeys(context) if variable in algebra.free(node)]
         loops = tuple(algebra.box_variables(variable.args[1] for variable in own))
-        value = algebra.substituted(fold, dict(zip(own, loops, strict=True)))
+        value = algebra.substituted(node, dict(zip(own, loops, strict=True)))
         if value not in self._definitions:
-            name = algebra.graph.names.get(fold, fold.value.kind)
+            name = algebra.graph.names.get(node, node.value.kind if node.op == "fold" else "slope")
             array = Array(name, tuple(v.args[1] for v in loops), value)
             self._definitions[value] = Statement(array, loops, value, loops, algebra.true)
             self.add(self._definitions[value])

@@ -7,13 +7,18 @@ from ..kernel.graph import Node, in_order
 from .algebra import Algebra, conjuncts
 from .model import Fold, Statement, folds_in, is_box
 from .narrowing import linear_in, literal_factor
-from .storing import Store, parted, with_best_loop_last
+from .storing import Store, Test, costly_parts, parted, with_best_loop_last
 
 
-def transposed(algebra: Algebra, statements: Sequence[Statement]) -> list[Statement]:
+def transposed(
+    algebra: Algebra, statements: Sequence[Statement], is_small: Test
+) -> list[Statement]:
     store = Store(algebra)
     for statement in statements:
-        store.add(_Solver(store, statement).solved() if statement.in_any_order else statement)
+        if statement.in_any_order:
+            store.add(_Solver(store, _without_repeated_math(store, statement, is_small)).solved())
+        else:
+            store.add(statement)
     return _merged(algebra, store.statements)
 
 
@@ -29,6 +34,23 @@ def groups_in(algebra: Algebra, roots: Sequence[Node]) -> Iterator[tuple[Node, N
                 if safe is not size:
                     algebra.floors[safe] = 1
                 yield node, safe
+
+
+def _without_repeated_math(store: Store, statement: Statement, is_small: Test) -> Statement:
+    """The slope of an activation around a window's sum is needed at each of the window's places."""
+    algebra, found = store.algebra, {}
+    # Each value, with its innermost loops. What lacks those is computed outside them anyway.
+    uses = [(statement.value, algebra.free_in(statement.subscripts[-1:]))]
+    uses += ((f.term, frozenset(f.variables)) for f in map(Fold.of, folds_in([statement.value])))
+    for value, innermost in uses:
+        loops = algebra.in_order(innermost.union(statement.loops))
+        for part in costly_parts(algebra, value, loops):
+            own = algebra.free(part)
+            lacks_only_windows = all(v in own or v.args[1] in algebra.windows for v in loops)
+            is_repeated = lacks_only_windows and not own.isdisjoint(innermost)
+            if is_repeated and is_small(part) and store.can_take(part, statement):
+                found[part] = store.read_of(part, loops)
+    return statement.mapped(algebra.replacer(found))
 
 
 class _Solver:

@@ -1,6 +1,7 @@
 """Types an op's expressions, and gathers all that is generated for it."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from .. import cxx
@@ -17,6 +18,7 @@ from ..kernel.regions import Kind
 from ..kernel.saving import SAVED
 from ..kernel.schedule import may_be_summed, schedule
 from ..kernel.subscripts import has_subscripts
+from ..nests.aligned import names_only_axes, without_subscripts
 from ..nests.gradients import derived
 from ..nests.program import NestProgram, nest_program
 from ..rules.checks import dims_statements, require_statements, shape_statements
@@ -72,6 +74,7 @@ class LoweredOp:
     # A second derivative that is compiled ahead. Few programs call one, and it is large, so it has
     # loops for the baseline instruction set only, and its CUDA kernels wait for their first use.
     is_cold: bool = False
+    may_align: bool = False  # Aligned subscripts are to become maps and rows.
 
     @property
     def parts(self) -> list["LoweredOp"]:
@@ -98,8 +101,14 @@ class LoweredOp:
 
 
 def lower_op(op: Op, catalogue: Catalogue) -> LoweredOp:
-    lowered = LoweredOp(op)
-    report, programs = Report(), None
+    if has_subscripts(op) and names_only_axes(op):
+        with suppress(CatalogueError):  # Loop nests have wider limits, and find a mistake again.
+            return _lower(LoweredOp(op, may_align=True), catalogue)
+    return _lower(LoweredOp(op), catalogue)
+
+
+def _lower(lowered: LoweredOp, catalogue: Catalogue) -> LoweredOp:
+    op, report, programs = lowered.op, Report(), None
     with report.within():
         programs = _lower_forward(lowered, catalogue)
     backward = _backward_of(op, programs)
@@ -183,29 +192,41 @@ def _lower_forward(lowered: LoweredOp, catalogue: Catalogue) -> Programs | None:
 
 def _forward_kernel(lowered: LoweredOp, scope: Scope, catalogue: Catalogue) -> _Body:
     if has_subscripts(lowered.op):
-        return _forward_nests(lowered, catalogue)
-    program = forward_program(lowered.op, catalogue)
+        return _forward_subscripts(lowered, scope, catalogue)
+    return _forward_elements(lowered, forward_program(lowered.op, catalogue), scope, catalogue)
+
+
+def _forward_elements(
+    lowered: LoweredOp, program: Program, scope: Scope, catalogue: Catalogue
+) -> _Body:
     check_indices(program, catalogue)
     body = _kernel_body(lowered, program, catalogue)
     body.rule = output_checks(program, scope)
     return body
 
 
-def _forward_nests(lowered: LoweredOp, catalogue: Catalogue) -> _Body:
+def _forward_subscripts(lowered: LoweredOp, scope: Scope, catalogue: Catalogue) -> _Body:
     op, program = lowered.op, nest_program(lowered.op, catalogue)
     check_indices(program, catalogue)
-    backward = derived(program, backward_signature(op)) if None in op.gradients.values() else None
     built_in = catalogue.built_in.ops.values()
     # The runtime of nests is built along with that of products.
     lowered.callees |= {
         o: None for o in built_in if o.body.text == _PRODUCT and o.body_kind == "native"
     }
+    aligned = without_subscripts(program, catalogue) if lowered.may_align else None
+    if aligned:
+        body = _forward_elements(lowered, aligned, scope, catalogue)
+        # It takes no lists, and its outputs are C-contiguous, like those of any loop nests.
+        in_place = op.outputs if body.family == "kMap" else body.in_place
+        rule = rank_checks(program) + body.rule
+        return replace(body, family="kReduce", rule=rule, in_place=in_place)
+    backward = derived(program, backward_signature(op)) if None in op.gradients.values() else None
     run, programs = _statements(lowered, "forward", program, catalogue), Programs(program, backward)
     return _Body("kReduce", program.reads(), run, rank_checks(program), [], op.updates, programs)
 
 
 def _kernel_body(lowered: LoweredOp, program: Program, catalogue: Catalogue) -> _Body:
-    op, programs = lowered.op, programs_of(program, catalogue)
+    op, programs = program.op, programs_of(program, catalogue)
     run = _statements(lowered, "forward", programs.forward, catalogue)
     # A single row region stores its outputs last, after it has read all that they may overwrite.
     is_one_pass = [r.kind for r in schedule(programs.forward, catalogue)] == [Kind.ROW]
@@ -408,14 +429,14 @@ def _written_gradients(lowered: LoweredOp, backward: Signature, catalogue: Catal
 
 
 def _derive_kernel(lowered: LoweredOp, program: Program, body: _Body, catalogue: Catalogue) -> None:
-    op, backward = lowered.op, program.signature
+    op, backward = program.op, program.signature
     # Only a single pass may write in place: a later one would read what it overwrote.
     is_summed = any(may_be_summed(op, arg) for arg in op.gradients)
-    body.family = "kReduce" if body.run or op.over is not None or is_summed else "kMap"
+    is_map = not (body.run or op.over is not None or is_summed or has_subscripts(lowered.op))
+    body.family = "kMap" if is_map else "kReduce"
     body.run += _statements(lowered, "backward", program, catalogue)
     body.reads |= program.reads()
     if isinstance(program, NestProgram):
-        body.family = "kReduce"
         body.expand += _followed(lowered, program)
         return
     if is_fused(op):

@@ -2,18 +2,19 @@
 
 import numpy as np
 import opforge as of
-from random_subscripts import DIMS, FLOATS, INDICES
+from random_subscripts import INDICES
 from subscript_meaning import Dual, Kernel, parts
 
 # The last has a block of lanes and a tail, and is long enough for a team of threads.
 SIZES = [(3, 5, 4), (1, 2, 1), (2, 0, 3), (9, 10, 9), (2, 70, 2)]
 
 
-def draw(random, sizes):
-    arrays = {name: random.normal(size=[sizes[size] for size in DIMS[name]]) for name in FLOATS}
+def draw(random, kernel, sizes):
+    shapes = {name: [sizes[size] for size in kernel.dims[name]] for name in kernel.floats}
+    arrays = {name: random.normal(size=shape) for name, shape in shapes.items()}
     arrays["k"] = random.integers(0, max(sizes["B"], 1), sizes["A"], np.int32)
     arrays["n"] = random.integers(0, sizes["B"] + 1, sizes["A"], np.int32)
-    return arrays
+    return {name: arrays[name] for name in kernel.dims}
 
 
 def meaning(kernel, arrays, sizes, step):
@@ -29,7 +30,7 @@ def meaning(kernel, arrays, sizes, step):
 def moved(arrays, directions):
     """Each float gets a derivative along its direction."""
     along = np.vectorize(Dual, otypes=[object])
-    return {name: along(x, directions[name]) if name in FLOATS else x for name, x in arrays.items()}
+    return arrays | {name: along(arrays[name], own) for name, own in directions.items()}
 
 
 def close(got, wanted, scale=1.0):
@@ -42,7 +43,7 @@ class Comparison:
         self.random = np.random.default_rng(seed)
         self.sizes = dict(zip("ABC", shape, strict=True))
         self.step = int(self.random.integers(1, 4))
-        self.arrays = draw(self.random, self.sizes)
+        self.arrays = draw(self.random, kernel, self.sizes)
 
     def run(self, devices, order):
         """Says whether the call was valid."""
@@ -85,20 +86,22 @@ class Comparison:
     def derivatives(self, outputs, devices, order):
         weights = [self.random.normal(size=y.shape) for y in outputs]
         first, second = (
-            {n: self.random.normal(size=self.arrays[n].shape) for n in FLOATS} for _ in range(2)
+            {n: self.random.normal(size=self.arrays[n].shape) for n in self.kernel.floats}
+            for _ in range(2)
         )
         inner = {name: np.vectorize(Dual, otypes=[object])(own, 0.0) for name, own in first.items()}
         results = self.meaning(moved(moved(self.arrays, second), inner))
         total = sum((y * w).sum() for y, w in zip(results, weights, strict=True))
         slope, bend = parts(parts(total)[1])
         for device in devices:
-            *floats, k, n = self.tensors(self.arrays, device)
+            tensors = self.tensors(self.arrays, device)
+            floats, indices = tensors[: len(first)], tensors[len(first) :]
             arriving, directions = (
                 [of.asarray(x, device=device) for x in own] for own in (weights, first.values())
             )
 
-            def gradients(*xs, k=k, n=n, arriving=arriving):
-                return list(of.vjp(lambda *ys: self.outputs(*ys, k, n), *xs)[1](arriving))
+            def gradients(*xs, indices=indices, arriving=arriving):
+                return list(of.vjp(lambda *ys: self.outputs(*ys, *indices), *xs)[1](arriving))
 
             self.agrees(gradients(*floats), first, slope)
             if order > 1:

@@ -1,4 +1,4 @@
-"""Random kernels with subscripts, over one signature."""
+"""Random kernels with subscripts."""
 
 import random
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 # `k` holds indices of the axis B, and `n` lengths of up to B.
 DIMS = {"x": "AB", "w": "B", "z": "CB", "v": "BC", "k": "A", "n": "A"}
 FLOATS = ("x", "w", "z", "v")
+ALIGNED_DIMS = {"x": "AB", "w": "B", "g": "A"}
 INDICES = {"a": "A", "b": "B", "c": "C"}
 _SUMMED = ("sum", "sum", "sum", "mean", "max", "min", "first_max", "first_min", "prod")
 
@@ -15,14 +16,19 @@ class RandomKernel:
     body: str
     outputs: dict  # From a name to its sizes' names.
     updates: bool
+    dims: dict
+
+    @property
+    def floats(self):
+        return [name for name in self.dims if name not in ("k", "n")]
 
     def entry(self):
-        types = dict.fromkeys(DIMS, "int32") | dict.fromkeys(FLOATS, "float64")
+        types = dict.fromkeys(self.dims, "int32") | dict.fromkeys(self.floats, "float64")
         return {
             "inputs": types,
             "attrs": {"s": {"type": "int", "default": 2}},
             "outputs": dict.fromkeys(self.outputs, "float64"),
-            "dims": {name: list(sizes) for name, sizes in DIMS.items()},
+            "dims": {name: list(sizes) for name, sizes in self.dims.items()},
             "shape": {name: f"[{', '.join(sizes)}]" for name, sizes in self.outputs.items()},
             "kernel": self.body,
         } | ({"updates": {"y": "x"}} if self.updates else {"grad": "auto"})
@@ -160,6 +166,65 @@ class Writer:
         return guarded, sizes
 
 
+class AlignedWriter(Writer):
+    """Its subscripts only name axes. Mostly they could be left out, but not always."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.tensors = dict(ALIGNED_DIMS)
+        self.reduced = self.choice("ABB")
+
+    def read(self, names):
+        """The latest index of each size, but now and then an earlier one."""
+        name = self.choice([n for n, own in self.tensors.items() if set(own) <= {*names.values()}])
+        options = ([i for i in names if names[i] == size] for size in self.tensors[name])
+        places = (self.choice(own) if self.chance(0.05) else own[-1] for own in options)
+        return f"{name}[{', '.join(places)}]"
+
+    def condition(self, names):
+        return self.choice([f"{self.read(names)} > 0.1", "s > 1"])
+
+    def reduction(self, names, depth):
+        self.count += 1
+        name, size = f"j{self.count}", self.choice("AB") if self.chance(0.05) else self.reduced
+        inner, kind = names | {name: size}, self.choice(["sum", "mean", "max", "min", "prod"])
+        if len(set(inner.values())) < 2:
+            return self.read(names)
+        whole = ", ".join([i for i in inner if inner[i] == own][-1] for own in "AB")
+        term = f"tanh(x[{whole}] + {self.expression(inner, depth - 1)})"
+        return f"({kind}({term} for {name} in range({size})) if {size} > 0 else 0.5)"
+
+    def expression(self, names, depth):
+        kind = self.choice(["+", "*", "tanh", "if", "reduce"]) if depth > 0 else None
+        if kind in (None, "reduce"):
+            return self.reduction(names, depth) if kind else self.read(names)
+        first, second = (self.expression(names, depth - 1) for _ in range(2))
+        forms = {
+            "tanh": f"tanh({first})",
+            "if": f"({first} if {self.condition(names)} else {second})",
+        }
+        return forms.get(kind, f"({first} {kind} {second})")
+
+    def statement(self, name, sizes):
+        names = {size.lower(): size for size in sizes}
+        value = self.expression(names, 2)
+        self.tensors[name] = sizes
+        return f"{name}[{', '.join(names)}] = {value}"
+
+
+def aligned_kernel(seed):
+    writer = AlignedWriter(seed)
+    shapes = ["AB", "AB".replace(writer.reduced, "")]
+    lines = ["all_inputs[a, b] = x[a, b] * w[b] + g[a]"]
+    lines += [
+        writer.statement(f"t{k}", writer.choice(shapes)) for k in range(writer.choice([0, 1, 2]))
+    ]
+    lines.append(f"{writer.statement('y', 'AB')} + all_inputs[a, b]")
+    outputs = {"y": "AB"} | ({"u": writer.choice(shapes)} if writer.chance(0.5) else {})
+    lines += [writer.statement("u", outputs["u"])] if "u" in outputs else []
+    return RandomKernel("\n".join(lines), outputs, writer.chance(0.15), ALIGNED_DIMS)
+
+
 def random_kernel(seed):
     writer = Writer(seed)
     # It is never read, and gives each index its range whatever the other statements do.
@@ -169,4 +234,4 @@ def random_kernel(seed):
     for name in ("y", "u")[: writer.choice([1, 1, 2])]:
         line, outputs[name] = writer.output(name, "AB" if updates and name == "y" else None)
         lines.append(line)
-    return RandomKernel("\n".join(lines), outputs, updates)
+    return RandomKernel("\n".join(lines), outputs, updates, DIMS)

@@ -5,7 +5,7 @@ import json
 import opforge as of
 import pytest
 from compare_subscripts import SIZES, Comparison
-from random_subscripts import random_kernel
+from random_subscripts import aligned_kernel, random_kernel
 
 from codegen.check import check
 
@@ -25,15 +25,20 @@ def written(kernel, folder):
     return path
 
 
-def test_the_generator_takes_many_more(draw, tmp_path):
+@pytest.fixture(params=[random_kernel, aligned_kernel])
+def writer(request):
+    return request.param
+
+
+def test_the_generator_takes_many_more(draw, writer, tmp_path):
     for turn in range(ONLY_GENERATED):
-        (lowered,) = check(written(random_kernel(f"{draw} {turn}"), tmp_path)).ops
+        (lowered,) = check(written(writer(f"{draw} {turn}"), tmp_path)).ops
         assert lowered.kernels["forward"].statements
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # The interpreter's own NaNs.
-def test_a_random_kernel_agrees_with_its_meaning(draw, tmp_path):
-    kernel = random_kernel(draw)
+def test_a_random_kernel_agrees_with_its_meaning(draw, writer, tmp_path):
+    kernel = writer(draw)
     op = of.load(written(kernel, tmp_path), quiet=True).drawn
     devices = ["cpu", "cuda"] if of.cuda_device_count() else ["cpu"]
     order = 2 if draw % 3 == 0 else 1  # Each order is one more compilation.

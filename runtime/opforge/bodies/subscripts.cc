@@ -11,7 +11,7 @@
 namespace opforge::subscripts {
 namespace {
 
-// Elements of scratch whose room is rounded up to a power of two.
+// Elements of scratch whose room is rounded up, to sizes that are a factor of 4 apart.
 constexpr int64_t kFewestRounded = 1 << 13;
 constexpr int64_t kMostRounded = 1 << 22;
 
@@ -78,7 +78,7 @@ Tensor scratch(Shape sizes, const Ints& order, Repr type, Device device) {
   Strides strides(sizes.size(), 0);
   int64_t step = 1;
   for (size_t k = order.size(); k-- > 0; step *= sizes[order[k]]) strides[order[k]] = step;
-  const auto room = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+  const int64_t room = int64_t{1} << (std::bit_width(static_cast<uint64_t>(count - 1)) | 1);
   return allocate({room}, dtype).as_strided(std::move(sizes), std::move(strides));
 }
 

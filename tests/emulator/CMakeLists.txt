@@ -38,5 +38,6 @@ list(JOIN cxx_flags " " cxx_flags)
 # A kernel that is compiled at its first use runs briefly, and -Og compiles it in half the time.
 target_compile_definitions(emulated_nvrtc PRIVATE "EMULATOR_COMPILER=\"'${CMAKE_CXX_COMPILER}'\""
   "EMULATOR_FLAGS=\"'-I${headers}' -Og ${kernel_flags} ${cxx_flags}\""
+  "EMULATOR_HEADERS=\"${headers}\"" "EMULATOR_PRECOMPILED=\"${CMAKE_CURRENT_BINARY_DIR}/precompiled\""
   "EMULATOR_LIBRARY=\"'$<TARGET_FILE:emulator>'\"")
 message(STATUS "opforge: CPU, and CUDA on an emulator")

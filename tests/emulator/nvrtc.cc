@@ -8,6 +8,7 @@
 #include <map>
 #include <span>
 #include <sstream>
+#include <tuple>
 
 namespace fs = std::filesystem;
 
@@ -28,6 +29,38 @@ std::string content_of(const fs::path& path) {
   std::ostringstream content;
   content << std::ifstream(path, std::ios::binary).rdbuf();
   return content.str();
+}
+
+// The headers that the source starts with. They take half of a small kernel's time, so they are
+// precompiled, under a name that stands for all that goes into them.
+fs::path precompiled(const NvrtcProgram& program, const fs::path& folder,
+                     const std::string& compiler) {
+  std::string lead = "#include <device_code.h>\n";
+  std::istringstream source(program.files.at(kSource));
+  for (std::string line; std::getline(source, line) && line.starts_with("#include");) {
+    lead += line + "\n";
+  }
+  std::string key = compiler + lead;
+  for (const auto& [name, text] : program.files) key += name == kSource ? "" : name + text;
+  for (const auto& file : fs::recursive_directory_iterator(EMULATOR_HEADERS)) {
+    key += file.is_regular_file() ? content_of(file) : "";
+  }
+  const fs::path home =
+      fs::path(EMULATOR_PRECOMPILED) / std::to_string(std::hash<std::string>()(key));
+  if (fs::exists(home)) return home / "lead.h";
+
+  // Other processes may be making it too. The first to finish is kept.
+  const fs::path draft = home.parent_path() / folder.filename();
+  fs::create_directories(draft);
+  std::ofstream(draft / "lead.h") << lead;
+  const std::string command = "cd '" + folder.string() + "' && " + compiler + " -x c++-header '" +
+                              (draft / "lead.h").string() + "' >log 2>&1";
+  // If it fails, the kernel's own compilation reads the headers and reports the mistake.
+  std::ignore = std::system(command.c_str());
+  std::error_code is_taken;
+  fs::rename(draft, home, is_taken);
+  fs::remove_all(draft);
+  return home / "lead.h";
 }
 
 nvrtcResult size_of(const std::string& bytes, size_t* size) {
@@ -93,13 +126,14 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
     program->is_ptx |= option.starts_with("-arch=compute_");
   }
   // The sanitizer's flag is for the compiler alone: the emulator has its functions.
+  const std::string compiler =
+      EMULATOR_COMPILER
+      " -std=c++20 -nostdinc -fno-exceptions -fno-rtti -fno-asynchronous-unwind-tables -fPIC"
+      " -fvisibility=hidden -pipe -I. " EMULATOR_FLAGS +
+      definitions;
   const std::string command =
-      "cd '" + folder +
-      "' && (" EMULATOR_COMPILER
-      " -std=c++20 -nostdinc -fno-exceptions -fno-rtti "
-      "-fno-asynchronous-unwind-tables -fPIC -fvisibility=hidden -pipe -I. -include "
-      "device_code.h " EMULATOR_FLAGS +
-      definitions + " -c " + kSource +
+      "cd '" + folder + "' && (" + compiler + " -include '" +
+      precompiled(*program, folder, compiler).string() + "' -c " + kSource +
       " && " EMULATOR_COMPILER
       " -shared -s -nostdlib -Wl,-z,noseparate-code,-z,norelro kernel.o " EMULATOR_LIBRARY
       " -l:libm.so.6 -o image) >log 2>&1";

@@ -1,7 +1,7 @@
 """
 Subscripts are *aligned* if they only name whole axes, as in `y[b, i] = x[b, i] * w[i]`. Such a
 kernel says nothing that broadcasting and `over` do not, so it becomes the same graph as that
-spelling. Its regions then take any layout, and rows of any length, at full speed.
+spelling. Its regions choose their loops at each call, by the layout and the length of the rows.
 """
 
 import ast
@@ -42,7 +42,7 @@ def without_subscripts(program: NestProgram, catalogue: Catalogue) -> Program | 
     lineups = {arg: _missing(program.arrays[arg].sizes, axes, reduced) for arg in op.inputs}
     if (reduced and over is None) or any(len(missing) > 1 for missing in lineups.values()):
         return None
-    if any(isinstance(region, Product) for region in schedule(program).regions):
+    if reduced and any(isinstance(region, Product) for region in schedule(program).regions):
         return None
     module = ast.Module(list(copy.deepcopy(op.body.statements)), [])
     ast.fix_missing_locations(_Respelling(op, lineups).visit(module))
